@@ -1,0 +1,1 @@
+"""Rollbook's runner: config, training and the command line."""

@@ -1,0 +1,32 @@
+"""Errors that the command line shows as one message, without a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """The user asked for something that cannot be done. The exit status is 2."""
+
+
+class ServiceError(RuntimeError):
+    """A database, a download or another program let us down. The exit status is 1."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the choice nearest to `word`, or nothing if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.65)
+    return f" Did you mean {by_lower_case[near[0]]}?" if near else ""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}, from the {extra} extra. "
+            f'In your clone of Rollbook, run: pip install ".[{extra}]"'
+        ) from None
