@@ -1,0 +1,1 @@
+"""Reinforcement learning as pure JAX functions. Nothing here touches files or databases."""

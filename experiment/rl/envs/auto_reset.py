@@ -1,0 +1,74 @@
+"""Many copies of a pure JAX environment, each restarting when its episode ends."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from experiment.rl.envs.base import ActionSpace, Environment, Observation, Outcome
+from experiment.rl.learner import PyTree
+
+# Beyond this size, storing a fresh start for every step costs more than making it on the spot.
+_MAX_NUMBERS_DRAWN_AHEAD = 128
+
+
+@dataclass(frozen=True)
+class AutoReset:
+    """The `Vector` of an `Environment`."""
+
+    env: Environment
+
+    @property
+    def action_space(self) -> ActionSpace:
+        return self.env.action_space
+
+    def start(self, key: Array, num_envs: int) -> tuple[PyTree, Observation]:
+        return jax.vmap(self._reset)(jax.random.split(key, num_envs))
+
+    def draw(self, key: Array, steps: int, num_envs: int) -> PyTree:
+        step_keys, reset_keys = jax.random.split(key, (2, steps, num_envs))
+        ahead = jax.vmap(jax.vmap(self._reset))(reset_keys) if self._resets_ahead else reset_keys
+        return step_keys, ahead
+
+    def step(
+        self, state: PyTree, action: Array, drawn: PyTree
+    ) -> tuple[PyTree, Outcome, Observation]:
+        return jax.vmap(self._step)(state, action, *drawn)
+
+    @cached_property
+    def _resets_ahead(self) -> bool:
+        start = jax.eval_shape(lambda: self._reset(jax.random.key(0)))
+        return sum(leaf.size for leaf in jax.tree.leaves(start)) <= _MAX_NUMBERS_DRAWN_AHEAD
+
+    def _reset(self, key: Array) -> tuple[PyTree, Observation]:
+        state, obs = self.env.reset(key)
+        return jax.tree.map(_strongly_typed, state), _typed_observation(obs)
+
+    def _step(
+        self, state: PyTree, action: Array, key: Array, ahead: PyTree
+    ) -> tuple[PyTree, Outcome, Observation]:
+        state, raw = self.env.step(key, state, self.action_space.from_agent(action))
+        outcome = Outcome(
+            _typed_observation(raw.obs),
+            jnp.asarray(raw.reward, jnp.float32).reshape(()),
+            jnp.asarray(raw.terminated, bool).reshape(()),
+            jnp.asarray(raw.truncated, bool).reshape(()),
+        )
+        fresh = ahead if self._resets_ahead else self._reset(ahead)
+        state, obs = jax.tree.map(
+            lambda new, old: jnp.where(outcome.ended, new, old), fresh, (state, outcome.obs)
+        )
+        return state, outcome, obs
+
+
+def _strongly_typed(leaf: Array) -> Array:
+    """Python numbers in a state would change type on the first step, and force a new trace."""
+    leaf = jnp.asarray(leaf)
+    return leaf.astype(leaf.dtype) if leaf.weak_type else leaf
+
+
+def _typed_observation(obs: Observation) -> Observation:
+    legal = None if obs.legal is None else jnp.asarray(obs.legal, bool)
+    return Observation(jnp.atleast_1d(jnp.asarray(obs.features, jnp.float32)), legal)

@@ -1,0 +1,112 @@
+"""What an environment is.
+
+An `Environment` is one episode of one pure JAX simulator, and is what users write. Learners see
+only a `Vector`: many copies that restart by themselves.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from experiment.rl.learner import PyTree
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """Actions are the integers below `size`."""
+
+    size: int
+
+    def from_agent(self, action: Array) -> Array:
+        """The environment's action for one action of an agent."""
+        return action
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """Actions are real arrays of `shape` between `low` and `high`."""
+
+    low: ArrayLike
+    high: ArrayLike
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def from_agent(self, action: Array) -> Array:
+        """Stretch [-1, 1] over the bounds, where both are finite, and clip to them."""
+        low, high = (
+            np.broadcast_to(np.asarray(x, float), self.shape) for x in (self.low, self.high)
+        )
+        bounded = np.maximum(abs(low), abs(high)) < np.finfo(np.float32).max
+        start, end = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+        stretched = (start + end) / 2 + action.reshape(self.shape) * ((end - start) / 2)
+        return jnp.clip(stretched, low, high)
+
+
+ActionSpace: TypeAlias = Discrete | Box
+
+
+class Observation(NamedTuple):
+    """What an agent sees."""
+
+    features: Array
+    legal: Array | None = None
+    """For discrete actions: which of them may be taken. None means all."""
+
+
+class Outcome(NamedTuple):
+    """What one action led to."""
+
+    obs: Observation
+    """The true next observation, even if it is the episode's last."""
+    reward: Array
+    terminated: Array
+    """The episode ended, and nothing more can be earned."""
+    truncated: Array
+    """The episode was cut off, as by a time limit."""
+
+    @property
+    def ended(self) -> Array:
+        return self.terminated | self.truncated
+
+
+@runtime_checkable
+class Environment(Protocol):
+    """One unbatched episode, as pure functions."""
+
+    @property
+    def action_space(self) -> ActionSpace: ...
+
+    def reset(self, key: Array) -> tuple[PyTree, Observation]:
+        """The first state and observation."""
+
+    def step(self, key: Array, state: PyTree, action: Array) -> tuple[PyTree, Outcome]:
+        """Take one action. Never resets."""
+
+
+class Vector(Protocol):
+    """N copies of an environment. Every array has a leading axis of N."""
+
+    @property
+    def action_space(self) -> ActionSpace: ...
+
+    def start(self, key: Array, num_envs: int) -> tuple[PyTree, Observation]:
+        """Begin an episode in every copy."""
+
+    def draw(self, key: Array, steps: int, num_envs: int) -> PyTree:
+        """The randomness of several steps, [steps, N, ...], which is cheaper drawn at once."""
+
+    def step(
+        self, state: PyTree, action: Array, drawn: PyTree
+    ) -> tuple[PyTree, Outcome, Observation]:
+        """Take an action in every copy.
+
+        The last value is the observation to act on next: a new episode's, where one ended.
+        """

@@ -1,0 +1,47 @@
+"""The one interface between the training loop and everything that learns."""
+
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from jax import Array
+
+PyTree: TypeAlias = Any
+State = TypeVar("State")
+
+
+class Mean(NamedTuple):
+    """A metric that some iterations lack: total / samples when samples > 0."""
+
+    total: Array
+    samples: Array
+
+
+Metrics: TypeAlias = dict[str, Array | Mean]
+
+
+class Tick(NamedTuple):
+    """What the loop gives one iteration. It depends only on the seed and the iteration."""
+
+    iteration: Array
+    key: Array
+    hyper: dict[str, Array]
+    """The current value of every hyperparameter that can follow a schedule."""
+
+
+class Learner(Protocol[State]):
+    """One seed and one iteration, as pure functions of a pytree."""
+
+    @property
+    def env_steps_per_iteration(self) -> int:
+        """The environment steps that one call of `step` takes."""
+
+    def init(self, key: Array) -> State:
+        """The state before the first iteration."""
+
+    def step(self, state: State, tick: Tick) -> tuple[State, Metrics]:
+        """Collect experience and learn from it."""
+
+    def evaluate(self, state: State, key: Array) -> Metrics:
+        """Measure the greedy policy. The metrics include `eval/return`."""
+
+    def export(self, state: State) -> dict[str, PyTree]:
+        """The parts of the state that are worth keeping as artifacts, by name."""

@@ -1,0 +1,1 @@
+"""Learners: what one iteration of one seed does."""

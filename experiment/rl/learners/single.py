@@ -1,0 +1,119 @@
+"""One agent learning alone in one kind of environment."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from pydantic import Field
+
+from experiment.rl.agents.base import Agent, AgentConfig
+from experiment.rl.envs.base import Observation, Vector
+from experiment.rl.learner import Metrics, PyTree, Tick
+from experiment.rl.parts.normalise import Moments
+from experiment.rl.parts.returns import running_sum
+from experiment.rl.parts.rollout import Position, Rollout, collect, episode_metrics, evaluate
+from experiment.rl.settings import Settings, Whole
+
+
+class EvalConfig(Settings):
+    """How the greedy policy is measured."""
+
+    episodes: Whole = Field(20, ge=1, le=2**24)
+    """Episodes in each evaluation"""
+    every: Whole = Field(50_000, ge=0, le=10**15)
+    """Environment steps between evaluations; 0 evaluates only after the last step"""
+    max_steps: Whole = Field(100_000, ge=1, le=10**9)
+    """An evaluation episode that has not ended by then is cut off, and counts as it stands"""
+
+
+class RewardScale(NamedTuple):
+    discounted_return: Array
+    moments: Moments
+
+
+class SingleState(NamedTuple):
+    agent: PyTree
+    position: Position
+    episodes: Array
+    """The return and length of each environment's episode so far, [N, 2]."""
+    obs_moments: Moments | None
+    reward_scale: RewardScale | None
+
+
+@dataclass(frozen=True)
+class SingleAgent:
+    """The `Learner` that alternates a rollout and an update."""
+
+    agent: Agent
+    env: Vector
+    config: AgentConfig
+    evaluation: EvalConfig
+
+    @property
+    def env_steps_per_iteration(self) -> int:
+        return self.config.num_envs * self.agent.rollout_steps
+
+    def init(self, key: Array) -> SingleState:
+        agent_key, env_key = jax.random.split(key)
+        num_envs = self.config.num_envs
+        env_state, obs = self.env.start(env_key, num_envs)
+        reward_scale = RewardScale(jnp.zeros(num_envs), Moments.empty(()))
+        return SingleState(
+            self.agent.init(agent_key, obs),
+            Position(env_state, obs),
+            jnp.zeros((num_envs, 2)),
+            Moments.empty(obs.features.shape[1:]) if self.config.normalise_observations else None,
+            reward_scale if self.config.normalise_rewards else None,
+        )
+
+    def step(self, state: SingleState, tick: Tick) -> tuple[SingleState, Metrics]:
+        noise_key, env_key, update_key = jax.random.split(tick.key, 3)
+        noise = self.agent.noise(noise_key, (self.agent.rollout_steps, self.config.num_envs))
+        position, rollout = collect(
+            self.env, state.position, lambda *seen: self._act(state, *seen), noise, env_key
+        )
+        episodes, metrics = episode_metrics(state.episodes, rollout.outcome)
+        obs_moments, rollout = _normalise_observations(state.obs_moments, rollout)
+        reward_scale, rollout = _normalise_rewards(state.reward_scale, rollout, tick.hyper["gamma"])
+        agent, losses = self.agent.update(state.agent, rollout, tick._replace(key=update_key))
+        return SingleState(agent, position, episodes, obs_moments, reward_scale), metrics | losses
+
+    def evaluate(self, state: SingleState, key: Array) -> Metrics:
+        episodes, max_steps = self.evaluation.episodes, self.evaluation.max_steps
+        return evaluate(self.env, lambda obs: self._act(state, obs, None), key, episodes, max_steps)
+
+    def export(self, state: SingleState) -> dict[str, PyTree]:
+        weights = self.agent.weights(state.agent)
+        return {"policy": {"weights": weights, "obs_moments": state.obs_moments}}
+
+    def _act(self, state: SingleState, obs: Observation, noise: Array | None) -> Array:
+        return self.agent.act(state.agent, _standardise(state.obs_moments, obs), noise)
+
+
+def _standardise(moments: Moments | None, obs: Observation) -> Observation:
+    return obs if moments is None else obs._replace(features=moments.standardise(obs.features))
+
+
+def _normalise_observations(
+    moments: Moments | None, rollout: Rollout
+) -> tuple[Moments | None, Rollout]:
+    """The update sees exactly what the policy saw. New moments apply from the next rollout."""
+    if moments is None:
+        return None, rollout
+    outcome = rollout.outcome._replace(obs=_standardise(moments, rollout.outcome.obs))
+    seen = Rollout(_standardise(moments, rollout.obs), rollout.action, outcome)
+    return moments.including(jax.lax.collapse(rollout.obs.features, 0, 2)), seen
+
+
+def _normalise_rewards(
+    scale: RewardScale | None, rollout: Rollout, gamma: Array
+) -> tuple[RewardScale | None, Rollout]:
+    if scale is None:
+        return None, rollout
+    outcome = rollout.outcome
+    carried, returns = running_sum(scale.discounted_return, outcome.reward, outcome.ended, gamma)
+    moments = scale.moments.including(returns.ravel())
+    outcome = outcome._replace(reward=moments.scale(outcome.reward))
+    return RewardScale(carried, moments), rollout._replace(outcome=outcome)
