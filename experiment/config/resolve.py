@@ -1,0 +1,111 @@
+"""Turning layers of settings into one checked config."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ValidationError, create_model
+from pydantic_core import ErrorDetails
+
+from experiment.config import catalogue, presets
+from experiment.config.layers import Layer, layer, merged, nested
+from experiment.config.schema import Config
+from experiment.errors import InputError
+
+_DEFAULTS = Layer("default", {"algo.name": "ppo", "env.name": "gymnax/CartPole-v1"})
+_PLAIN_WORDS = {
+    "tuple_type": "must be a list, such as [64,64]",
+    "model_type": "must be a section with keys of its own",
+    "dict_type": "must be a section with keys of its own",
+    "string_type": "must be text",
+}
+
+
+class Setting(NamedTuple):
+    key: str
+    value: Any
+    meaning: str
+    origin: str
+
+
+class Resolved(NamedTuple):
+    config: Config
+    origins: dict[str, str]
+
+    def settings(self) -> list[Setting]:
+        """Every key with its plain value, its meaning and the layer that set it."""
+        values = self.config.model_dump(mode="json")
+        settings = []
+        for key, meaning in _fields(type(self.config)):
+            value = values
+            for name in key.split("."):
+                value = value[name]
+            set_by = (origin for each, origin in self.origins.items() if _within(each, key))
+            settings.append(
+                Setting(key, value, meaning, ", ".join(dict.fromkeys(set_by)) or "default")
+            )
+        return settings
+
+
+def resolve(layers: Sequence[Layer]) -> Resolved:
+    """Defaults, then the tuned preset for the chosen algorithm and environment, then `layers`."""
+    chosen = merged([_DEFAULTS, *layers])
+    for key in chosen:
+        if key.startswith(("algo.name.", "env.name.")):
+            raise InputError(f"There is no key {key}.")
+    algo = catalogue.full_algo_name(chosen["algo.name"][0])
+    env = catalogue.full_env_name(chosen["env.name"][0])
+    settings = merged([_DEFAULTS, layer("tuned preset", presets.tuned(algo, env)), *layers])
+    values = {key: value for key, (value, _) in settings.items()}
+    origins = {key: origin for key, (_, origin) in settings.items()}
+    schema = create_model("Config", __base__=Config, algo=(catalogue.ALGOS[algo], ...))
+    try:
+        config = schema.model_validate(nested(values | {"algo.name": algo, "env.name": env}))
+    except ValidationError as failure:
+        errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise InputError(_explained(errors[0], schema, origins)) from None
+    return Resolved(config, origins)
+
+
+def _fields(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, field in schema.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _fields(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field.description or ""
+
+
+def _within(key: str, section: str) -> bool:
+    return key == section or key.startswith(f"{section}.")
+
+
+def _explained(error: ErrorDetails, schema: type[BaseModel], origins: dict[str, str]) -> str:
+    section = ".".join(name for name in error["loc"] if isinstance(name, str))
+    key = next((key for key in reversed(origins) if _within(key, section)), section)
+    place = f" ({origins[key]})" if origins.get(key, "command line") != "command line" else ""
+    keys = [key for key, _ in _fields(schema)]
+    if error["type"] == "extra_forbidden":
+        return f"There is no key {key}{place}.{_nearest(key, keys)}"
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "value_error" and section not in keys:
+        return message
+    message = _PLAIN_WORDS.get(error["type"]) or message.replace("Input should", "must")
+    message = message if message.startswith("must") else f"is not valid. {message}"
+    got = "" if isinstance(error["input"], dict) else f"It is {error['input']!r:.200}{place}."
+    return (
+        f"{section} {message.removesuffix('.')}{'' if message.endswith('?') else '.'} {got}".strip()
+    )
+
+
+def _nearest(key: str, keys: list[str]) -> str:
+    """Suggest a key that is spelled alike, or that has the same name in another section."""
+    names = {each.rpartition(".")[2]: each for each in reversed(keys)}
+    name = key.rpartition(".")[2].lower()
+    name = {"learning_rate": "lr", "discount": "gamma", "total_timesteps": "steps"}.get(name, name)
+    for word, choices, cutoff in (
+        (key.lower(), dict(zip(keys, keys, strict=True)), 0.85),
+        (name, names, 0.65),
+    ):
+        if near := difflib.get_close_matches(word, choices, n=1, cutoff=cutoff):
+            return f" Did you mean {choices[near[0]]}?"
+    return " `print_config` shows every key."

@@ -1,0 +1,65 @@
+"""The whole config of a launch."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, SerializeAsAny, field_validator, model_validator
+
+from experiment.rl.agents.base import AgentConfig
+from experiment.rl.learners.single import EvalConfig
+from experiment.rl.parts.networks import NetConfig
+from experiment.rl.settings import AnyCase, Settings, Whole
+
+MAX_SEED = 2**32 - 1
+
+
+class EnvConfig(Settings):
+    """Which environment, and how it is set up."""
+
+    name: str
+    """The environment"""
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Arguments of the environment's constructor, or gymnax parameters"""
+
+
+class Config(Settings):
+    """Everything that decides what a launch computes."""
+
+    algo: SerializeAsAny[AgentConfig]
+    env: EnvConfig
+    net: NetConfig = NetConfig()
+    eval: EvalConfig = EvalConfig()
+    steps: Whole = Field(500_000, ge=1, le=10**15)
+    """Environment steps per seed, rounded up to whole iterations"""
+    seed: Whole = Field(0, ge=0, le=MAX_SEED)
+    """The first seed"""
+    seeds: Whole = Field(1, ge=1, le=10_000)
+    """How many consecutive seeds; each is a run of its own"""
+    group: str | None = Field(None, min_length=1, max_length=200)
+    """A name for these runs"""
+    parallel: Annotated[Literal["auto", "threads", "vmap"], AnyCase] = "auto"
+    """How seeds share the machine; auto is threads on a CPU and vmap on an accelerator"""
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _number_as_name(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
+
+    @model_validator(mode="after")
+    def _check_seeds(self) -> Self:
+        if self.seed + self.seeds - 1 > MAX_SEED:
+            raise ValueError(f"seed + seeds must not pass {MAX_SEED + 1}.")
+        return self
+
+    @property
+    def seed_range(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
+
+    def recorded(self) -> dict[str, Any]:
+        """Plain values that give one of these runs again, once its own `seed` is put in."""
+        return self.model_dump(mode="json", exclude={"seeds"})
+
+    def static(self) -> dict[str, Any]:
+        """The settings that are compiled into the programs."""
+        inputs: dict[str, Any] = dict.fromkeys(("steps", "seed", "seeds", "group"), True)
+        inputs |= {"algo": set(self.algo.hyperparameters()), "eval": {"every"}}
+        return self.model_dump(mode="json", exclude=inputs)
