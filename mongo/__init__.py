@@ -1,0 +1,1 @@
+"""The only code that knows PyMongo or the names of stored fields."""

@@ -1,0 +1,1 @@
+"""Sacred observers: the MongoDB recorder and the terminal display."""
