@@ -1,9 +1,12 @@
 """Errors that the command line shows as one message, without a traceback."""
 
 import difflib
+import errno
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(ValueError):
@@ -19,6 +22,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     near = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.65)
     return f" Did you mean {by_lower_case[near[0]]}?" if near else ""
+
+
+def disk_message(error: OSError) -> str:
+    """Say which file could not be written, and why."""
+    advice = " The disk is full: free some space, and go on." if error.errno in DISK_FULL else ""
+    return f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.{advice}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -5,7 +5,6 @@ import os
 import secrets
 import socket
 import subprocess
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -17,7 +16,7 @@ from pymongo import MongoClient
 from pymongo.errors import OperationFailure, PyMongoError
 
 from experiment import folders
-from experiment.errors import InputError, ServiceError
+from experiment.errors import ServiceError
 from mongo.programs import find_or_install
 
 HOST = "127.0.0.1"
@@ -107,11 +106,7 @@ class EmbeddedServer:
             return True
 
     def _lock(self) -> FileLock:
-        try:
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.data.mkdir(mode=0o700, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"ROLLBOOK_HOME cannot be {self.home}: {error.strerror}.") from None
+        folders.make_private(self.data)
         return FileLock(self.home / "server.lock")
 
     def _read_notes(self) -> _Notes:
@@ -126,12 +121,8 @@ class EmbeddedServer:
             return _Notes(password=secrets.token_hex(24))
 
     def _write_notes(self, notes: _Notes) -> None:
-        # The temporary file is created readable by its owner alone.
-        with tempfile.NamedTemporaryFile("w", dir=self.home, delete=False) as file:
-            json.dump(asdict(notes), file)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, self._notes_file)
+        with folders.written_whole(self._notes_file, mode=0o600) as file:
+            file.write(json.dumps(asdict(notes)).encode())
 
     def _launch(self, notes: _Notes) -> _Notes:
         # The data belongs to one version of MongoDB, so keep to the program that wrote it.

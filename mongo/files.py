@@ -5,10 +5,13 @@ round trips a file, and deletes the other writer's chunks when two store the sam
 """
 
 import hashlib
+import io
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple, TypeAlias
+from itertools import islice
+from pathlib import Path
+from typing import IO, NamedTuple, TypeAlias
 
 from bson import ObjectId
 from pymongo import ReplaceOne
@@ -18,6 +21,7 @@ from mongo.store import Document, Store, operation
 
 FileId: TypeAlias = ObjectId
 _CHUNK_BYTES = 255 * 1024
+_CHUNKS_PER_WRITE = 32
 
 
 class File(NamedTuple):
@@ -27,36 +31,56 @@ class File(NamedTuple):
     metadata: Document | None = None
 
 
+class Upload(NamedTuple):
+    """A file to store, which may be too large for memory."""
+
+    header: Document
+    content: IO[bytes]
+    tags: Document
+    """Put on every chunk too, so that the remains of a broken upload can be found."""
+
+    @classmethod
+    def of(cls, file: File, tags: Document | None = None) -> "Upload":
+        optional = {"contentType": file.content_type, "metadata": file.metadata}
+        header = {name: value for name, value in optional.items() if value is not None}
+        return cls({"filename": file.name, **header}, io.BytesIO(file.data), tags or {})
+
+
 def derived_id(data: bytes) -> ObjectId:
     """An id that is the same whenever `data` is, so that storing twice stores once."""
     return ObjectId(hashlib.sha256(data).digest()[:12])
 
 
+def put_shared(store: Store, files: Iterable[File]) -> None:
+    """Store files under the id of their content, once for all runs."""
+    put(store, {derived_id(file.data): Upload.of(file) for file in files})
+
+
 @operation
-def put(store: Store, files: Mapping[FileId, File]) -> None:
+def put(store: Store, uploads: Mapping[FileId, Upload]) -> None:
     """Store the files that are not there yet. A file is visible only once it is whole."""
-    present = set(store.db.fs.files.distinct("_id", {"_id": {"$in": list(files)}}))
-    chunks, headers = [], []
-    for file_id in files.keys() - present:
-        file = files[file_id]
-        for n, start in enumerate(range(0, len(file.data), _CHUNK_BYTES)):
-            key = {"files_id": file_id, "n": n}
-            data = file.data[start : start + _CHUNK_BYTES]
-            chunks.append(ReplaceOne(key, key | {"data": data}, upsert=True))
-        headers.append(ReplaceOne({"_id": file_id}, _header(file), upsert=True))
-    for collection, writes in ((store.db.fs.chunks, chunks), (store.db.fs.files, headers)):
-        if writes:
-            collection.bulk_write(writes)
+    if not uploads:
+        return
+    present = set(store.db.fs.files.distinct("_id", {"_id": {"$in": list(uploads)}}))
+    missing = {file_id: each for file_id, each in uploads.items() if file_id not in present}
+    chunks = (write for item in missing.items() for write in _chunk_writes(*item))
+    while writes := list(islice(chunks, _CHUNKS_PER_WRITE)):
+        store.db.fs.chunks.bulk_write(writes)
+    if missing:
+        store.db.fs.files.bulk_write([_header_write(*item) for item in missing.items()])
 
 
-def _header(file: File) -> Document:
-    optional = {"contentType": file.content_type, "metadata": file.metadata}
-    return {
-        "filename": file.name,
-        "length": len(file.data),
-        "chunkSize": _CHUNK_BYTES,
-        "uploadDate": datetime.now(UTC),
-    } | {name: value for name, value in optional.items() if value is not None}
+def _chunk_writes(file_id: FileId, upload: Upload) -> Iterator[ReplaceOne[Document]]:
+    upload.content.seek(0)
+    for n, data in enumerate(iter(lambda: upload.content.read(_CHUNK_BYTES), b"")):
+        key = {"files_id": file_id, "n": n}
+        yield ReplaceOne(key, key | upload.tags | {"data": data}, upsert=True)
+
+
+def _header_write(file_id: FileId, upload: Upload) -> ReplaceOne[Document]:
+    sizes = {"length": upload.content.tell(), "chunkSize": _CHUNK_BYTES}
+    header = upload.header | upload.tags | sizes | {"uploadDate": datetime.now(UTC)}
+    return ReplaceOne({"_id": file_id}, header, upsert=True)
 
 
 @operation
@@ -74,3 +98,20 @@ def get(store: Store, file_ids: Iterable[FileId]) -> dict[FileId, File]:
             raise ServiceError(f"The stored file {name} is damaged: a part is missing.")
         files[header["_id"]] = File(name, data, header.get("contentType"), header.get("metadata"))
     return files
+
+
+def pieces(store: Store, file_id: FileId) -> Iterator[bytes]:
+    """A file's content, a piece at a time. Only for use inside an `operation`."""
+    chunks = store.db.fs.chunks.find({"files_id": file_id}, batch_size=_CHUNKS_PER_WRITE)
+    return (chunk["data"] for chunk in chunks.sort("n", 1))
+
+
+@operation
+def download(store: Store, file_id: FileId, path: Path) -> str:
+    """Write whatever is stored of a file to `path`, and return the SHA-256 of that."""
+    digest = hashlib.sha256()
+    with path.open("wb") as file:
+        for piece in pieces(store, file_id):
+            file.write(piece)
+            digest.update(piece)
+    return digest.hexdigest()

@@ -11,14 +11,15 @@ import psutil
 from experiment.errors import InputError, suggestion
 from mongo import selectors
 from mongo.files import FileId
+from mongo.records import FORMAT
 from mongo.selectors import GROUP, Query, Selector
 from mongo.store import Document, Store, operation
-from mongo.writing import FORMAT
 
 SILENCE_UNTIL_DEAD = timedelta(seconds=120)
 """The same as Omniboard's."""
 _SUMMARY_FIELDS = [
-    *("status", "config", "result", "start_time", "stop_time", "heartbeat", "rollbook"),
+    *("status", "config", "result", "start_time", "stop_time", "heartbeat"),
+    *(f"rollbook.{name}" for name in ("format", "env_steps", "parents", "pid", "hostname")),
     *("experiment.name", "host.hostname"),
 ]
 
@@ -113,11 +114,11 @@ def _is_dead(run: Document) -> bool:
     last_sign = run.get("heartbeat") or run.get("start_time")
     if last_sign is None or datetime.now(UTC) - last_sign > SILENCE_UNTIL_DEAD:
         return True
-    pid = (run.get("rollbook") or {}).get("pid")
-    if pid is None or (run.get("host") or {}).get("hostname") != socket.gethostname():
+    ours = run.get("rollbook") or {}
+    if ours.get("hostname") != socket.gethostname():
         return False
     with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        return psutil.Process(ours["pid"]).status() == psutil.STATUS_ZOMBIE
     return True
 
 
@@ -133,7 +134,7 @@ def _details(run: Document) -> Details:
     experiment = run.get("experiment") or {}
     packages = (each.partition("==") for each in experiment.get("dependencies") or [])
     return Details(
-        sources={name: file_id for name, file_id in experiment.get("sources") or []},
+        sources=dict(experiment.get("sources") or []),
         artifacts={each["name"]: each["file_id"] for each in run.get("artifacts") or []},
         packages={name: version for name, _, version in packages},
         repositories=experiment.get("repositories") or [],

@@ -104,7 +104,7 @@ def _condition(key: str, operator: str, text: str) -> Document:
         # A bare id matches the full name, as it does when training.
         name = re.compile(f"(^|/){re.escape(text)}$", re.IGNORECASE)
         section = f"config.{key.removesuffix('.name')}"
-        options = [{section: name}, {f"{section}.name": name}]
+        options: list[Document] = [{section: name}, {f"{section}.name": name}]
     else:
         options = [{field: {"$in": [text.upper()] if field == "status" else _readings(text)}}]
     return {"$nor" if operator == "!=" else "$or": options}

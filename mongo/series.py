@@ -1,109 +1,101 @@
-"""Writing metrics.
+"""Metrics as packed chunks in `metric_chunks`.
 
-A series is kept whole as packed chunks in `metric_chunks`. Sacred's one document per metric gets
-slower as it grows and stops at 16 MB, so it is only a view of them, for Omniboard and incense.
+Nothing is cut out of a series when a run goes back to a checkpoint. Each chunk names the attempt
+that wrote it, and reading leaves out what a later attempt replaced. So a process that has been
+taken over cannot change a curve, whenever its last write lands.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from pymongo import ReplaceOne, UpdateOne
 
-from mongo.files import derived_id
-from mongo.store import Document, Store, operation
+from mongo.store import Document, Store
 
-VIEW_POINTS = 100_000
-CHUNK_POINTS = 100_000
 STEP_TYPE, VALUE_TYPE, TIME_TYPE = np.dtype("<i8"), np.dtype("<f8"), np.dtype("<M8[ms]")
-_FIELDS = {"steps": STEP_TYPE, "values": VALUE_TYPE, "timestamps": TIME_TYPE}
-_VIEW_POINTS_PER_WRITE = 200_000
+FIELDS: dict[str, np.dtype[Any]] = {
+    "steps": STEP_TYPE,
+    "values": VALUE_TYPE,
+    "timestamps": TIME_TYPE,
+}
+CHUNK_KEY = ("run_id", "name", "attempt", "first")
+_CHUNK_POINTS = 100_000
 
 SeriesKey: TypeAlias = tuple[int, str]
 """A run's id and a metric's name."""
 
 
 class Points(NamedTuple):
-    """Consecutive points of one metric. Times are UTC."""
+    """Consecutive points of one metric. Times are UTC, and empty if they were not asked for."""
 
     steps: NDArray[np.int64]
     values: NDArray[np.float64]
     timestamps: NDArray[np.datetime64]
 
     @classmethod
-    def joined(cls, parts: Iterable["Points"]) -> "Points":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+    def joined(cls, parts: Sequence["Points"]) -> "Points":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(np.concatenate, zip(_NO_POINTS, *parts, strict=True)))
 
     @property
     def size(self) -> int:
         return len(self.steps)
 
-    def at(self, rows: slice | NDArray[np.int64]) -> "Points":
-        return Points(self.steps[rows], self.values[rows], self.timestamps[rows])
+    def at(self, rows: slice | NDArray[Any]) -> "Points":
+        timestamps = self.timestamps[rows] if self.timestamps.size else self.timestamps
+        return Points(self.steps[rows], self.values[rows], timestamps)
 
 
-@operation
-def put_points(store: Store, tails: Mapping[SeriesKey, tuple[int, Points]]) -> None:
-    """Store each series' points from a position on. Sending again, or sending more, is safe."""
-    writes = []
-    for (run_id, name), (position, points) in tails.items():
-        for offset in range(0, points.size, CHUNK_POINTS):
-            chunk = points.at(slice(offset, offset + CHUNK_POINTS))
-            key = {"run_id": run_id, "name": name, "first": position + offset}
-            packed = {
-                field: np.asarray(column, kind).tobytes()
-                for (field, kind), column in zip(_FIELDS.items(), chunk, strict=True)
-            }
-            writes.append(ReplaceOne(key, key | {"count": chunk.size} | packed, upsert=True))
-    if writes:
-        store.db.metric_chunks.bulk_write(writes)
+_NO_POINTS = Points(*(np.empty(0, kind) for kind in FIELDS.values()))
 
 
-@operation
-def refresh_views(store: Store, lengths: Mapping[SeriesKey, int]) -> None:
-    """Rebuild Sacred's documents for these series, whose lengths are given."""
-    if not lengths:
-        return
-    run_ids = sorted({run_id for run_id, _ in lengths})
-    chunks = store.db.metric_chunks.find({"run_id": {"$in": run_ids}}, batch_size=256)
-    in_order = chunks.sort([("run_id", 1), ("name", 1), ("first", 1)])
-    views = (
-        _view(key, parts, lengths[key])
-        for key, parts in groupby(in_order, lambda chunk: (chunk["run_id"], chunk["name"]))
-        if key in lengths
-    )
-    per_write = max(1, _VIEW_POINTS_PER_WRITE // max(lengths.values()))
-    while batch := list(islice(views, per_write)):
-        store.db.metrics.bulk_write(batch)
-    store.db.runs.bulk_write(
-        [
-            UpdateOne({"_id": run_id}, {"$addToSet": {"info.metrics": {"$each": _links(keys)}}})
-            for run_id, keys in groupby(sorted(lengths), lambda key: key[0])
-        ]
-    )
+def packed(name: str, attempt: str, position: int, points: Points) -> Iterator[Document]:
+    """Chunks, without their run's id, of an attempt's points from `position` on."""
+    for offset in range(0, points.size, _CHUNK_POINTS):
+        columns = zip(FIELDS.items(), points.at(slice(offset, offset + _CHUNK_POINTS)), strict=True)
+        data = {field: np.asarray(column, kind).tobytes() for (field, kind), column in columns}
+        yield {"name": name, "attempt": attempt, "first": position + offset, **data}
 
 
-def _links(keys: Iterable[SeriesKey]) -> Sequence[Document]:
-    return [{"name": key[1], "id": str(_view_id(key))} for key in keys]
+def read(
+    store: Store, run_ids: Iterable[int], names: Sequence[str] = (), *, times: bool = False
+) -> Iterator[tuple[SeriesKey, Points]]:
+    """Whole series, by run and name. Only for use inside an `operation`."""
+    wanted = {"$in": list(run_ids)}
+    fields = ["rollbook.attempts.id", "rollbook.attempts.from_step"]
+    limits = {
+        run["_id"]: _limits(run["rollbook"]["attempts"])
+        for run in store.db.runs.find({"_id": wanted}, fields)
+    }
+    query = {"run_id": wanted} | ({"name": {"$in": list(names)}} if names else {})
+    left_out = {"_id": 0} if times else {"_id": 0, "timestamps": 0}
+    chunks = store.db.metric_chunks.find(query, left_out).sort([(key, 1) for key in CHUNK_KEY])
+    for key, parts in groupby(chunks, lambda chunk: (chunk["run_id"], chunk["name"])):
+        yield key, _series(parts, limits.get(key[0], {}))
 
 
-def _view_id(key: SeriesKey) -> object:
-    return derived_id(f"metric {key[0]} {key[1]}".encode())
+def _limits(attempts: list[Document]) -> dict[str, int | None]:
+    """For each attempt in order, its last step that still counts."""
+    limits: dict[str, int | None] = {}
+    limit = None
+    for attempt in reversed(attempts):
+        limits[attempt["id"]] = limit
+        limit = attempt["from_step"] if limit is None else min(limit, attempt["from_step"])
+    return dict(reversed(limits.items()))
 
 
-def _view(key: SeriesKey, chunks: Iterator[Document], length: int) -> ReplaceOne[Document]:
-    kept = np.linspace(0, length - 1, min(length, VIEW_POINTS)).round().astype(np.int64)
-    points = Points.joined(_thinned(chunk, kept) for chunk in chunks)
-    view: Document = {"run_id": key[0], "name": key[1]}
-    view |= {field: column.tolist() for field, column in zip(_FIELDS, points, strict=True)}
-    if length > VIEW_POINTS:
-        view["thinned_from"] = length
-    return ReplaceOne({"_id": _view_id(key)}, view, upsert=True)
+def _series(chunks: Iterable[Document], limits: dict[str, int | None]) -> Points:
+    by_attempt: dict[str, list[Points]] = {attempt: [] for attempt in limits}
+    for chunk in chunks:
+        if chunk["attempt"] in limits:
+            points, limit = _unpacked(chunk), limits[chunk["attempt"]]
+            kept = points if limit is None else points.at(points.steps <= limit)
+            by_attempt[chunk["attempt"]].append(kept)
+    return Points.joined([points for parts in by_attempt.values() for points in parts])
 
 
-def _thinned(chunk: Document, kept: NDArray[np.int64]) -> Points:
-    start, end = np.searchsorted(kept, [chunk["first"], chunk["first"] + chunk["count"]])
-    points = Points(*(np.frombuffer(chunk[field], kind) for field, kind in _FIELDS.items()))
-    return points.at(kept[start:end] - chunk["first"])
+def _unpacked(chunk: Document) -> Points:
+    return Points(*(np.frombuffer(chunk.get(field, b""), kind) for field, kind in FIELDS.items()))

@@ -20,6 +20,7 @@ _Result = TypeVar("_Result")
 URL_VARIABLE = "ROLLBOOK_MONGO_URL"
 _SACRED_ADDRESS = re.compile(r"(?:(?P<server>[\w.-]+:\d{1,5}):)?(?P<name>[\w-]+)")
 _UNAUTHORISED_CODES = (13, 18)
+DUPLICATE_KEY = 11000
 
 
 def configured_url(url: str | None = None) -> str | None:
@@ -33,6 +34,15 @@ def configured_url(url: str | None = None) -> str | None:
 def is_untouched(url: str | None = None) -> bool:
     """Whether the database would have to be created, and so cannot hold any run."""
     return configured_url(url) is None and not EmbeddedServer().exists
+
+
+def identity(url: str | None) -> str:
+    """What `Store.identity` is for a configured URL, or for none."""
+    return _without_secrets(url) if url else "the embedded database"
+
+
+def _without_secrets(url: str) -> str:
+    return re.sub(r"//.*@", "//", url).partition("?")[0]
 
 
 class Store:
@@ -50,7 +60,12 @@ class Store:
     @property
     def address(self) -> str:
         """The URL without its user, password and options."""
-        return re.sub(r"//.*@", "//", self.url).partition("?")[0]
+        return _without_secrets(self.url)
+
+    @property
+    def identity(self) -> str:
+        """A name for the database that outlives a change of password, or of the embedded port."""
+        return identity(None if self.embedded else self.url)
 
     def revive(self) -> None:
         """Bring the embedded server back if it has died."""

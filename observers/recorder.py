@@ -1,62 +1,75 @@
 """The Sacred observer that writes to MongoDB."""
 
-import logging
 import mimetypes
-import time
+import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from threading import Thread
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from sacred.serializer import flatten
 
-from experiment.errors import InputError, ServiceError
-from mongo import writing
+from experiment.errors import InputError
 from mongo.files import File
+from mongo.outbox import Outbox
+from mongo.records import Attempt, Checkpoint, Code, Ending, Launch, Past
 from mongo.series import STEP_TYPE, TIME_TYPE, VALUE_TYPE, Points
+from mongo.spool import Spool
 from mongo.store import Document, Store
-from mongo.writing import Claim, Ending, Launch
 from observers.base import SeedObserver
-from observers.outbox import Outbox
+from observers.courier import Courier
 from observers.secrets import Redactor
-from observers.sources import is_ours, stored_name
-from observers.transcript import tidy
+from observers.transcript import Transcript, tidy
 
-_log = logging.getLogger(__name__)
+PATIENCE_SECONDS = 20.0
+"""How long the end of a launch waits for the database to take its next batch."""
+_LAST_OUTPUT_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a launch knows, and Sacred does not. Any other Sacred experiment needs none."""
+
+    seeds: Sequence[int] = ()
+    code: Code | None = None
+    runs_stored_code: bool = False
+    parents: Sequence[int] = ()
+    pasts: Mapping[int, Past] = field(default_factory=dict)
+    """By seed, the stored runs to continue."""
+    code_is_new: bool = False
+    """Whether the continued runs last ran other code."""
+    artifacts: Sequence[File] = ()
+    """Files that every run has from the start."""
+    transcript: Transcript | None = None
 
 
 class Recorder(SeedObserver):
-    """Records any Sacred experiment. Given `seeds`, it keeps one ordinary run for each.
+    """Records any Sacred experiment. Given seeds, it keeps one ordinary run for each.
 
-    Sacred drops an observer that raises, and hides errors at the end. So an outage raises nothing
-    here: the data waits, the last event tries for `patience_seconds`, and `check` tells the rest.
+    Sacred drops an observer that raises, and hides errors at the end. So trouble raises nothing
+    here: the data waits in `spool`, and `disk_error` tells if it could not be written.
     """
 
     priority = 10
 
     def __init__(
-        self, store: Store | None = None, seeds: Sequence[int] = (), patience_seconds: float = 60
+        self, store: Store | None = None, spool: Spool | None = None, brief: Brief | None = None
     ) -> None:
-        self.store = store or Store()
-        self.claims: dict[int, Claim] = {}
-        self._seeds = seeds
-        self._patience_seconds = patience_seconds
-        self._redact = Redactor([self.store.url])
-        self._outbox = Outbox(self.store, [])
+        store = store or Store()
+        self.spool = spool or Spool.create(store.identity)
+        self.courier = Courier(store, self.spool)
+        self.disk_error: OSError | None = None
+        self._brief = brief or Brief()
+        self._redact = Redactor([store.url])
+        self._owner = secrets.token_hex(8)
+        self._outbox = Outbox(self._owner, [])
+        self._attempts: dict[int, list[Attempt]] = {}
+        self._flushing, self._noting = Lock(), Lock()
         self._info: Document = {}
-        self._output = ""
-        self._failure: Exception | None = None
-        self._sender: Thread | None = None
-        writing.prepare(self.store)
-
-    def check(self) -> None:
-        """Raise if a run that has ended is not wholly stored."""
-        if unsent := [str(claim.run_id) for claim in self._outbox.open]:
-            raise ServiceError(
-                f"The end of run {', '.join(unsent)} could not be recorded. {self._failure or ''}"
-            )
+        self._output = self._raw_output = ""
 
     def queued_event(
         self,
@@ -67,8 +80,11 @@ class Recorder(SeedObserver):
         config: Document,
         meta_info: Document,
         _id: Any,
-    ) -> int:
-        return self._create(ex_info, command, host_info, queue_time, config, meta_info, queued=True)
+    ) -> int | None:
+        self._open(self._launch(ex_info, command, host_info, queue_time, meta_info, True), config)
+        self._flush(alive=False)
+        self._close()
+        return self._first_id()
 
     def started_event(
         self,
@@ -79,20 +95,26 @@ class Recorder(SeedObserver):
         config: Document,
         meta_info: Document,
         _id: Any,
-    ) -> int:
-        first = self._create(ex_info, command, host_info, start_time, config, meta_info)
-        self._outbox = Outbox(self.store, list(self.claims.values()))
-        return first
+    ) -> int | None:
+        launch = self._launch(ex_info, command, host_info, start_time, meta_info, False)
+        code = "stored" if self._brief.runs_stored_code else "current"
+        for seed in self._open(launch, config):
+            past = self._brief.pasts.get(seed)
+            earlier = list(past.attempts) if past else []
+            from_step = past.checkpoints[-1].env_steps if past and past.checkpoints else 0
+            reason = "resume" if earlier else "start"
+            attempt = Attempt(self._owner, from_step, launch.time, reason, code, launch.host)
+            self._set_attempts(seed, [*earlier, attempt])
+        self._flush()
+        self.courier.wait(PATIENCE_SECONDS, through_failures=False)
+        return self._first_id()
 
     def heartbeat_event(
         self, info: Document, captured_out: str | None, beat_time: datetime, result: Any
     ) -> None:
-        self._info = {key.replace(".", ","): each for key, each in self._plain(info).items()}
-        self._output = self._redact.text(tidy(captured_out or ""))
-        # Sacred hands over its metrics in heartbeats, and waits only two seconds for the last.
-        if not (self._sender and self._sender.is_alive()):
-            self._sender = Thread(target=self._send, daemon=True)
-            self._sender.start()
+        self._info = self._plain(info)
+        self._note_output(captured_out or "")
+        self._flush()
 
     def log_metrics(self, metrics_by_name: Mapping[str, Document], info: Document) -> None:
         for name, logged in metrics_by_name.items():
@@ -101,12 +123,13 @@ class Recorder(SeedObserver):
                 np.array(logged["values"], VALUE_TYPE),
                 np.array(logged["timestamps"], TIME_TYPE),
             )
-            for claim in self._outbox.open:
-                self._outbox.add_points(claim, name, points)
+            for seed in self._attempts:
+                self._outbox.add_points(seed, name, points)
 
     def resource_event(self, filename: str) -> None:
         file = File(filename, self._redact.file(Path(filename).read_bytes()))
-        writing.add_resource(self.store, self._outbox.open, file)
+        for seed in self._attempts:
+            self._outbox.add_resource(seed, file)
 
     def artifact_event(
         self,
@@ -117,7 +140,7 @@ class Recorder(SeedObserver):
     ) -> None:
         content_type = content_type or mimetypes.guess_type(filename)[0]
         file = File(name, Path(filename).read_bytes(), content_type, metadata)
-        for seed in self.claims:
+        for seed in self._attempts:
             self.seed_artifact(seed, file)
 
     def completed_event(self, stop_time: datetime, result: Any) -> None:
@@ -131,65 +154,118 @@ class Recorder(SeedObserver):
 
     def seed_metrics(self, seed: int, env_steps: int, metrics: Mapping[str, Points]) -> None:
         for name, points in metrics.items():
-            self._outbox.add_points(self.claims[seed], name, points)
-        self._outbox.advance(self.claims[seed], env_steps)
+            self._outbox.add_points(seed, name, points)
+        self._outbox.advance(seed, env_steps)
+
+    def seed_info(self, seed: int, values: Mapping[str, Any]) -> None:
+        self._outbox.set_info(seed, self._plain(values))
 
     def seed_artifact(self, seed: int, file: File) -> None:
         if (file.content_type or "").startswith("text/"):
             file = file._replace(data=self._redact.file(file.data))
-        self._outbox.add_artifact(self.claims[seed], file)
+        self._outbox.add_artifact(seed, file)
 
-    def seed_ended(self, seed: int, ending: Ending) -> None:
-        result, trace = self._plain(ending.result), self._redact.value(ending.fail_trace)
-        self._outbox.end(self.claims[seed], ending._replace(result=result, fail_trace=trace))
+    def seed_checkpoint(self, seed: int, checkpoint: Checkpoint) -> None:
+        self._outbox.add_checkpoint(seed, checkpoint)
 
-    def _create(
+    def seed_restarted(self, seed: int, from_step: int, exit_code: int) -> None:
+        now, last = datetime.now(UTC), self._attempts[seed][-1]
+        status, reason = ("DIED", "restart") if exit_code else ("PAUSED", "refresh")
+        attempts = self._with_last_ended(seed, Ending(status, now), exit_code)
+        name = f"{self._owner}.{len(attempts)}"
+        following = last._replace(id=name, from_step=from_step, start_time=now, reason=reason)
+        self._set_attempts(seed, [*attempts, following])
+        self._outbox.advance(seed, from_step)
+
+    def seed_ended(self, seed: int, ending: Ending, exit_code: int | None = None) -> None:
+        if self._attempts[seed][-1].status is None:
+            self._set_attempts(seed, self._with_last_ended(seed, ending, exit_code))
+            result, trace = self._plain(ending.result), self._redact.value(ending.fail_trace)
+            self._outbox.end(seed, ending._replace(result=result, fail_trace=trace))
+
+    def _launch(
         self,
         experiment: Document,
         command: str,
         host: Document,
         at: datetime,
-        config: Document,
         meta: Document,
-        queued: bool = False,
-    ) -> int:
+        queued: bool,
+    ) -> Launch:
+        base_dir = Path(experiment["base_dir"])
+        code = self._brief.code or Code(
+            {name: (base_dir / name).read_bytes() for name, _ in experiment["sources"]},
+            packages=experiment["dependencies"],
+        )
+        sources = {name: self._redact.source(name, data) for name, data in code.sources.items()}
         experiment, host, meta = map(self._redact.value, (experiment, host, meta))
-        sources = self._sources(experiment)
-        launch = Launch(experiment, sources, command, host, meta, at.replace(tzinfo=UTC), queued)
-        config = self._plain(config)
-        seeds = self._seeds or [config["seed"]]
-        claims = writing.create_runs(self.store, launch, [config | {"seed": n} for n in seeds])
-        self.claims = dict(zip(seeds, claims, strict=True))
-        return claims[0].run_id
+        code, at = replace(code, sources=sources), at.replace(tzinfo=UTC)
+        return Launch(experiment, code, command, host, meta, at, queued, self._brief.parents)
 
-    def _sources(self, experiment: Document) -> dict[str, bytes]:
-        base_dir = Path(experiment["base_dir"]).resolve()
-        sources = {}
-        for name, _ in experiment["sources"]:
-            path = (base_dir / name).resolve()
-            data = path.read_bytes()
-            sources[stored_name(path, base_dir)] = (
-                data if is_ours(path) else self._redact.file(data)
-            )
-        return sources
+    def _open(self, launch: Launch, config: Document) -> Sequence[int]:
+        brief, seeds = self._brief, self._brief.seeds or [config["seed"]]
+        self._outbox = Outbox(self._owner, seeds)
+        if brief.pasts:
+            code = launch.code if brief.code_is_new else None
+            self._outbox.take_over(brief.pasts, self._plain(config), code)
+        else:
+            self._outbox.create(launch, self._plain(config))
+        for file in brief.artifacts:
+            for seed in seeds:
+                self.seed_artifact(seed, file)
+        return seeds
+
+    def _first_id(self) -> int | None:
+        if isinstance(self.courier.failure, InputError) and not self.courier.run_ids:
+            self.courier.close()
+            self.spool.discard()
+            raise self.courier.failure
+        return min(self.courier.run_ids.values(), default=None)
+
+    def _set_attempts(self, seed: int, attempts: list[Attempt]) -> None:
+        self._attempts[seed] = attempts
+        self._outbox.set_attempts(seed, attempts)
+
+    def _with_last_ended(self, seed: int, ending: Ending, exit_code: int | None) -> list[Attempt]:
+        if self._brief.transcript:
+            self._note_output("")
+        *earlier, last = self._attempts[seed]
+        output = self._output[-_LAST_OUTPUT_CHARACTERS:] if exit_code else None
+        ended = last._replace(
+            stop_time=ending.time, status=ending.status, exit_code=exit_code, last_output=output
+        )
+        return [*earlier, ended]
+
+    def _note_output(self, captured_by_sacred: str) -> None:
+        with self._noting:
+            transcript = self._brief.transcript
+            text = transcript.text() if transcript else captured_by_sacred
+            if text != self._raw_output:
+                self._raw_output, self._output = text, self._redact.text(tidy(text))
+                for seed in self._attempts:
+                    past = self._brief.pasts.get(seed)
+                    output = tidy(past.output + self._output) if past else self._output
+                    self._outbox.set_output(seed, output)
 
     def _plain(self, value: Any) -> Any:
         return self._redact.value(flatten(value))
 
-    def _finish(self, ending: Ending) -> None:
-        for seed in self.claims:
-            self.seed_ended(seed, ending)
-        deadline = time.monotonic() + self._patience_seconds
-        while not self._send() and time.monotonic() < deadline:
-            time.sleep(0.5)
+    def _flush(self, *, alive: bool = True) -> None:
+        with self._flushing:
+            try:
+                if batch := self._outbox.take(self._info, alive=alive):
+                    self.spool.add(batch)
+            except OSError as error:
+                self.disk_error = error
+        self.courier.wake()
 
-    def _send(self) -> bool:
-        try:
-            self._outbox.send(self._info, self._output)
-        except (ServiceError, InputError) as error:
-            if self._failure is None:
-                _log.warning("%s. The record waits in memory.", str(error).rstrip("."))
-            self._failure = error
-            return False
-        self._failure = None
-        return True
+    def _finish(self, ending: Ending) -> None:
+        for seed in self._attempts:
+            self.seed_ended(seed, ending)
+        self._flush()
+        self._close()
+
+    def _close(self) -> None:
+        self.courier.wait(PATIENCE_SECONDS)
+        self.courier.close()
+        self.spool.close()

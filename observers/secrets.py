@@ -6,6 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from observers.sources import is_ours
+
+NOTIFY_VARIABLE = "ROLLBOOK_NOTIFY"
 MARK = "[redacted]"
 _SHORTEST_SECRET = 6
 _SECRET_WORD = (
@@ -35,6 +38,7 @@ class Redactor:
 
     def __init__(self, urls: Iterable[str] = ()) -> None:
         known = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+        known |= set(os.environ.get(NOTIFY_VARIABLE, "").split())
         for text in (*urls, *os.environ.values()):
             for user in _URL_USER.findall(text):
                 password = user.partition(":")[2]
@@ -52,6 +56,10 @@ class Redactor:
     def file(self, data: bytes) -> bytes:
         """Redact a text file, and leave every other byte as it is."""
         return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def source(self, name: str, data: bytes) -> bytes:
+        """Redact a source file of the user's. Ours hold no secret, and must stay runnable."""
+        return data if is_ours(name) else self.file(data)
 
     def value(self, value: Any, name: str = "") -> Any:
         """Redact every string in nested data, and whole strings under a name such as `token`."""

@@ -5,39 +5,10 @@ import site
 import sys
 import sysconfig
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("analysis", "experiment", "mongo", "observers")
-_OURS = tuple(f"{ROOT / package}{os.sep}" for package in PACKAGES)
-
-
-def is_ours(path: Path) -> bool:
-    return str(path).startswith(_OURS)
-
-
-def is_installed(path: Path | str) -> bool:
-    """Whether the file belongs to Python or to a package that has a version."""
-    return str(path).startswith(_INSTALLED) or "site-packages" in str(path).split(os.sep)
-
-
-def stored_name(path: Path, base_dir: Path) -> str:
-    """A name that is the same on every machine, wherever Rollbook is installed."""
-    folder = ROOT if is_ours(path) else base_dir
-    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
-
-
-def imported_sources() -> set[Path]:
-    """The Python files of ours and of the user's that this process has imported."""
-    named = (
-        getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
-    )
-    python = (name for name in named if isinstance(name, str) and name.endswith(".py"))
-    # Resolving a thousand paths is slow, so leave out the plainly installed ones first.
-    ours = tuple(f"{Path(__file__).parents[1] / package}{os.sep}" for package in PACKAGES)
-    paths = {Path(n).resolve() for n in python if n.startswith(ours) or not is_installed(n)}
-    return {path for path in paths if path.is_file() and (is_ours(path) or not is_installed(path))}
-
-
 _INSTALLED = tuple(
     f"{resolve(folder)}{os.sep}"
     for folder in (
@@ -47,3 +18,47 @@ _INSTALLED = tuple(
     )
     for resolve in (str, os.path.realpath)
 )
+
+
+class Source(NamedTuple):
+    """An imported file."""
+
+    name: str
+    """For our files, the same on every machine. For the user's, relative to their folder."""
+    import_path: str
+    """Where, in a folder on Python's path, the file would be imported under the same name."""
+    path: Path
+    data: bytes
+
+
+def is_ours(name: str) -> bool:
+    """Whether a stored source's name is that of a file of Rollbook."""
+    return name.partition("/")[0] in PACKAGES and "/" in name
+
+
+def is_installed(path: Path | str) -> bool:
+    """Whether the file belongs to Python or to a package that has a version."""
+    return str(path).startswith(_INSTALLED) or "site-packages" in str(path).split(os.sep)
+
+
+def imported_sources(known: dict[str, Source] | None = None) -> dict[str, Source]:
+    """By module, the imported files of ours and of the user's. `known` ones are not read again."""
+    sources = dict(known or {})
+    for module_name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if module_name in sources or not (isinstance(file, str) and file.endswith(".py")):
+            continue
+        ours = module_name.partition(".")[0] in PACKAGES
+        if module_name != "__main__" and (ours or not is_installed(file)) and os.path.isfile(file):
+            path = Path(file).resolve()
+            suffix = "/__init__.py" if path.name == "__init__.py" else ".py"
+            import_path = module_name.replace(".", "/") + suffix
+            name = import_path if ours else _users_name(path)
+            sources[module_name] = Source(name, import_path, path, path.read_bytes())
+    return sources
+
+
+def _users_name(path: Path) -> str:
+    folder = Path.cwd()
+    name = (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+    return f"./{name}" if is_ours(name) else name

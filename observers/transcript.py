@@ -1,7 +1,11 @@
 """A run's printed output, as a terminal would have left it, and of bounded size."""
 
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from threading import Lock
+from typing import Any, TextIO, cast
 
 HEAD_CHARACTERS = 50_000
 TAIL_CHARACTERS = 200_000
@@ -45,3 +49,25 @@ class Transcript:
         with self._lock:
             self._parts, self._untidy = [tidy("".join(self._parts))], 0
             return self._parts[0]
+
+
+class _Tee:
+    """Stands for a standard stream, and is still that stream to a debugger or a subprocess."""
+
+    def __init__(self, stream: TextIO, transcript: Transcript) -> None:
+        self._stream, self._transcript = stream, transcript
+
+    def write(self, text: str) -> int:
+        self._transcript.write(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def teed(transcript: Transcript, stdout: TextIO) -> Iterator[None]:
+    """Copy what this process prints into the transcript. Standard output goes on to `stdout`."""
+    out, error = (cast(TextIO, _Tee(stream, transcript)) for stream in (stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(error):
+        yield

@@ -10,8 +10,9 @@ from experiment.errors import InputError, suggestion
 
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
-_SHORT_KEYS = {"algo": "algo.name", "env": "env.name"}
+_SHORT_KEYS = {"algo": "algo.name", "env": "env.name", "warm_start": "warm_start.run"}
 _TEXT_KEYS = ("group",)
+_SECTIONS = {*_SHORT_KEYS, "env.kwargs", "net", "eval", "checkpoint", "supervisor", "notify"}
 
 
 class Layer(NamedTuple):
@@ -103,7 +104,7 @@ def _flattened(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[s
         key = f"{prefix}{name}"
         if isinstance(value, Mapping) and value:
             yield from _flattened(value, f"{key}.")
-        elif not (value in (None, {}) and key in ("algo", "env", "env.kwargs", "net", "eval")):
+        elif not (value in (None, {}) and key in _SECTIONS):
             yield key, value
 
 

@@ -4,12 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, SerializeAsAny, field_validator, model_validator
 
+from experiment.config.warm_start import WarmStartConfig
 from experiment.rl.agents.base import AgentConfig
 from experiment.rl.learners.single import EvalConfig
 from experiment.rl.parts.networks import NetConfig
 from experiment.rl.settings import AnyCase, Settings, Whole
 
 MAX_SEED = 2**32 - 1
+Seconds = Annotated[float, Field(gt=0, le=10**9, strict=True)]
 
 
 class EnvConfig(Settings):
@@ -21,6 +23,33 @@ class EnvConfig(Settings):
     """Arguments of the environment's constructor, or gymnax parameters"""
 
 
+class CheckpointConfig(Settings):
+    """What is saved while a run trains."""
+
+    every_seconds: Seconds = 60
+    """The most work that a crash may cost"""
+    policy_every: Whole = Field(0, ge=0, le=10**15)
+    """Environment steps between policies kept as a history; 0 keeps only the last and the best"""
+
+
+class SupervisorConfig(Settings):
+    """How the training process is looked after."""
+
+    max_restarts: Whole = Field(10, ge=0, le=10**6)
+    """How often a process that is killed or hangs is restarted from its checkpoint"""
+    hang_seconds: Seconds = 900
+    """A process hangs if it is silent for this long, and ten times as long as it ever was before"""
+    fresh_process_every: Whole = Field(0, ge=0, le=10**15)
+    """Iterations after which a new process takes over, for simulators that leak; 0 is never"""
+
+
+class NotifyConfig(Settings):
+    """Messages to the addresses in ROLLBOOK_NOTIFY, besides the one at the end."""
+
+    every: Whole = Field(0, ge=0, le=10**15)
+    """Iterations between messages on progress; 0 is never"""
+
+
 class Config(Settings):
     """Everything that decides what a launch computes."""
 
@@ -28,6 +57,10 @@ class Config(Settings):
     env: EnvConfig
     net: NetConfig = NetConfig()
     eval: EvalConfig = EvalConfig()
+    warm_start: WarmStartConfig = WarmStartConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    supervisor: SupervisorConfig = SupervisorConfig()
+    notify: NotifyConfig = NotifyConfig()
     steps: Whole = Field(500_000, ge=1, le=10**15)
     """Environment steps per seed, rounded up to whole iterations"""
     seed: Whole = Field(0, ge=0, le=MAX_SEED)
@@ -60,6 +93,5 @@ class Config(Settings):
 
     def static(self) -> dict[str, Any]:
         """The settings that are compiled into the programs."""
-        inputs: dict[str, Any] = dict.fromkeys(("steps", "seed", "seeds", "group"), True)
-        inputs |= {"algo": set(self.algo.hyperparameters()), "eval": {"every"}}
-        return self.model_dump(mode="json", exclude=inputs)
+        inputs = {"algo": set(self.algo.hyperparameters()), "eval": {"every"}}
+        return self.model_dump(mode="json", include={"algo", "env", "net", "eval"}, exclude=inputs)

@@ -1,5 +1,6 @@
 """Loading what `file.py:Name` and `module:Name` refer to."""
 
+import hashlib
 import importlib
 import importlib.util
 import os
@@ -20,7 +21,7 @@ def load(reference: str) -> Any:
     """The object that a reference names. The file's neighbours can be imported, as by a script."""
     place, _, name = reference.rpartition(":")
     try:
-        module = _from_file(Path(place).expanduser()) if place.endswith(".py") else _module(place)
+        module = _from_file(place) if place.endswith(".py") else _module(place)
     except InputError:
         raise
     except Exception as error:
@@ -35,12 +36,16 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def _from_file(path: Path) -> ModuleType:
+def _from_file(place: str) -> ModuleType:
+    # The file may share its name with one of our packages, or with another file of the user's.
+    name = f"rollbook_user_{hashlib.sha256(place.encode()).hexdigest()[:12]}"
+    # When stored code runs, the stored copy of the file is on Python's path under that name.
+    if name not in sys.modules and importlib.util.find_spec(name):
+        return importlib.import_module(name)
+    path = Path(place).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     _search_last(str(path.resolve().parent))
-    # The file may share its name with one of our packages, or of Python's.
-    name = f"rollbook_user_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path.resolve())
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -40,8 +40,11 @@ class Learner(Protocol[State]):
     def step(self, state: State, tick: Tick) -> tuple[State, Metrics]:
         """Collect experience and learn from it."""
 
-    def evaluate(self, state: State, key: Array) -> Metrics:
-        """Measure the greedy policy. The metrics include `eval/return`."""
+    def evaluate(self, state: State, key: Array, at_random: Array) -> Metrics:
+        """Measure the greedy policy, or else random actions. The metrics include `eval/return`."""
 
     def export(self, state: State) -> dict[str, PyTree]:
         """The parts of the state that are worth keeping as artifacts, by name."""
+
+    def adopt(self, state: State, exports: dict[str, PyTree]) -> State:
+        """The opposite of `export`: a fresh state with these parts in the place of its own."""

@@ -31,8 +31,11 @@ class Agent(Protocol):
     def update(self, state: PyTree, rollout: Rollout, tick: Tick) -> tuple[PyTree, Metrics]:
         """Learn from a rollout that `state` collected."""
 
-    def weights(self, state: PyTree) -> PyTree:
-        """The learned parameters, without the optimiser."""
+    def weights(self, state: PyTree) -> dict[str, PyTree]:
+        """The learned parameters of each network, without the optimiser."""
+
+    def with_weights(self, state: PyTree, weights: dict[str, PyTree]) -> PyTree:
+        """A fresh state with these weights in the place of its own."""
 
 
 class AgentConfig(Settings):

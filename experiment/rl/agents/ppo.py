@@ -111,8 +111,11 @@ class PPO:
         policy = self._policy(state.params, obs)
         return policy.mode() if noise is None else policy.sample(noise)
 
-    def weights(self, state: PPOState) -> PyTree:
+    def weights(self, state: PPOState) -> dict[str, PyTree]:
         return state.params
+
+    def with_weights(self, state: PPOState, weights: dict[str, PyTree]) -> PPOState:
+        return state._replace(params=weights)
 
     def update(self, state: PPOState, rollout: Rollout, tick: Tick) -> tuple[PPOState, Metrics]:
         batch = self._samples(state.params, rollout, tick.hyper)
@@ -125,7 +128,8 @@ class PPO:
             return self._descend(state, minibatch, tick.hyper)
 
         state, metrics = jax.lax.scan(descend, state, indices)
-        return state, jax.tree.map(jnp.mean, metrics) | _critic_metrics(batch)
+        updates = {"train/updates": (tick.iteration + 1.0) * len(indices)}
+        return state, jax.tree.map(jnp.mean, metrics) | _critic_metrics(batch) | updates
 
     def _policy(self, params: PyTree, obs: Observation) -> PyTree:
         return self.actor.apply({"params": params["actor"]}, obs)

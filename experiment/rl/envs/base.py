@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -25,6 +26,11 @@ class Discrete:
     def from_agent(self, action: Array) -> Array:
         """The environment's action for one action of an agent."""
         return action
+
+    def random(self, key: Array, obs: "Observation") -> Array:
+        """A uniformly drawn legal action for each of a batch of observations."""
+        draws = jax.random.uniform(key, (len(obs.features), self.size))
+        return jnp.argmax(draws if obs.legal is None else jnp.where(obs.legal, draws, -1.0), axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +54,10 @@ class Box:
         start, end = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
         stretched = (start + end) / 2 + action.reshape(self.shape) * ((end - start) / 2)
         return jnp.clip(stretched, low, high)
+
+    def random(self, key: Array, obs: "Observation") -> Array:
+        """A uniformly drawn action for each of a batch of observations."""
+        return jax.random.uniform(key, (len(obs.features), self.size), minval=-1.0, maxval=1.0)
 
 
 ActionSpace: TypeAlias = Discrete | Box

@@ -80,13 +80,21 @@ class SingleAgent:
         agent, losses = self.agent.update(state.agent, rollout, tick._replace(key=update_key))
         return SingleState(agent, position, episodes, obs_moments, reward_scale), metrics | losses
 
-    def evaluate(self, state: SingleState, key: Array) -> Metrics:
-        episodes, max_steps = self.evaluation.episodes, self.evaluation.max_steps
-        return evaluate(self.env, lambda obs: self._act(state, obs, None), key, episodes, max_steps)
+    def evaluate(self, state: SingleState, key: Array, at_random: Array) -> Metrics:
+        def act(obs: Observation, key: Array) -> Array:
+            random = self.env.action_space.random(key, obs)
+            return jnp.where(at_random, random, self._act(state, obs, None))
+
+        return evaluate(self.env, act, key, self.evaluation.episodes, self.evaluation.max_steps)
 
     def export(self, state: SingleState) -> dict[str, PyTree]:
-        weights = self.agent.weights(state.agent)
-        return {"policy": {"weights": weights, "obs_moments": state.obs_moments}}
+        return {"policy": self.agent.weights(state.agent) | {"obs_moments": state.obs_moments}}
+
+    def adopt(self, state: SingleState, exports: dict[str, PyTree]) -> SingleState:
+        weights = dict(exports["policy"])
+        obs_moments = weights.pop("obs_moments")
+        agent = self.agent.with_weights(state.agent, weights)
+        return state._replace(agent=agent, obs_moments=obs_moments)
 
     def _act(self, state: SingleState, obs: Observation, noise: Array | None) -> Array:
         return self.agent.act(state.agent, _standardise(state.obs_moments, obs), noise)

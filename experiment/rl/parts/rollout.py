@@ -69,7 +69,11 @@ class _Evaluation(NamedTuple):
 
 
 def evaluate(
-    env: Vector, act: Callable[[Observation], Array], key: Array, episodes: int, max_steps: int
+    env: Vector,
+    act: Callable[[Observation, Array], Array],
+    key: Array,
+    episodes: int,
+    max_steps: int,
 ) -> Metrics:
     """Play the first episode of each of `episodes` environments, for at most `max_steps`.
 
@@ -78,9 +82,10 @@ def evaluate(
     start_key, steps_key = jax.random.split(key)
 
     def step(now: _Evaluation) -> _Evaluation:
-        drawn = env.draw(jax.random.fold_in(steps_key, now.steps), 1, episodes)
+        env_key, action_key = jax.random.split(jax.random.fold_in(steps_key, now.steps))
+        drawn = jax.tree.map(lambda x: x[0], env.draw(env_key, 1, episodes))
         env_state, outcome, obs = env.step(
-            now.position.env_state, act(now.position.obs), jax.tree.map(lambda x: x[0], drawn)
+            now.position.env_state, act(now.position.obs, action_key), drawn
         )
         return _Evaluation(
             Position(env_state, obs),

@@ -1,0 +1,63 @@
+"""Train reinforcement-learning agents in JAX, and record every run in MongoDB."""
+
+from argparse import ArgumentParser, Namespace
+
+from experiment.commands.shared import add_settings, after_with, open_run
+from experiment.commands.summary import print_outcomes
+from experiment.config.layers import Layer, merged, user_layers
+from experiment.errors import InputError
+from experiment.run.launch import Options, launch
+from experiment.run.messages import Job
+
+EXAMPLES = (
+    "with env=Pendulum-v1 seeds=8 algo.lr=1e-3 group=base",
+    "with my.yaml dev",
+    "with warm_start=12 warm_start.parts=[actor]",
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_settings(parser)
+    parser.add_argument("-c", "--comment", help="store this remark with the runs")
+    parser.add_argument("-n", "--name", help="the experiment's name; by default the algorithm's")
+    for flags, meaning in (
+        (("-q", "--queue"), "record the runs as QUEUED, and do not train"),
+        (("-u", "--unobserved"), "record nothing"),
+        (("-e", "--enforce_clean", "--enforce-clean"), "refuse to run uncommitted code"),
+        (("-D", "--pdb"), "train inline, and open the debugger at an exception"),
+        (("--inline",), "train in this process, for debuggers and profilers"),
+    ):
+        parser.add_argument(*flags, action="store_true", help=meaning)
+
+
+def run(args: Namespace) -> int:
+    if args.queue and args.unobserved:
+        raise InputError("-q records runs and -u records nothing, so give only one of them.")
+    layers, initial_policy = _with_parent(user_layers(after_with(args.settings)), args.url)
+    job = Job([(*each,) for each in layers], trains=not args.queue, initial_policy=initial_policy)
+    options = Options(
+        url=args.url,
+        name=args.name,
+        comment=args.comment,
+        queue=args.queue,
+        unobserved=args.unobserved,
+        enforce_clean=args.enforce_clean,
+        inline=args.inline,
+        debug=args.pdb,
+        progress_on_stderr=args.json,
+    )
+    outcomes, exit_status = launch(job, options)
+    print_outcomes(outcomes, as_json=args.json)
+    return exit_status
+
+
+def _with_parent(layers: list[Layer], url: str | None) -> tuple[list[Layer], bytes | None]:
+    """For a warm start: pin the parent to its id, and fetch its policy."""
+    settings = {key: value for key, (value, _) in merged(layers).items()}
+    if settings.get("warm_start.run") is None:
+        return layers, None
+    from experiment.run.parents import policy_of
+
+    store, parent = open_run(url, str(settings["warm_start.run"]))
+    policy = policy_of(store, parent.id, settings.get("warm_start.policy", "last"))
+    return [*layers, Layer("command line", {"warm_start.run": parent.id})], policy

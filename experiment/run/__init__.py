@@ -1,0 +1,1 @@
+"""The training loop, the process that runs it, and the Sacred run around both."""

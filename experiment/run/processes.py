@@ -1,0 +1,130 @@
+"""Two ways to run the training: in a child process, or inline for a debugger."""
+
+import codecs
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
+from queue import Empty, Queue
+from threading import Thread
+from typing import NamedTuple, Protocol
+
+from experiment.run.messages import Event, Exited, Job, Order, Output
+from experiment.run.orders import Orders
+
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]) + {keeps_path};"
+    "from experiment.run.child import main; main(int(sys.argv[2]), float(sys.argv[3]))"
+)
+
+
+class Place(NamedTuple):
+    """Where the child finds its code."""
+
+    stored_code: Path | None = None
+    """A folder of stored sources, which takes precedence over everything installed."""
+    folder: Path | None = None
+    """The working directory."""
+    python: Path | None = None
+    """The interpreter of another virtual environment."""
+
+
+class Trainer(Protocol):
+    def send(self, order: Order) -> None: ...
+
+    def receive(self, timeout_seconds: float) -> Event | None:
+        """The next event, if one comes in time. The last is `Exited`."""
+
+    def signal(self, number: int) -> None: ...
+
+
+class Child:
+    """A training process. Its output and its events arrive in the order that it produced them."""
+
+    def __init__(self, job: Job, place: Place) -> None:
+        self._connection, theirs = Pipe()
+        paths = [str(place.stored_code)] if place.stored_code else []
+        paths += [] if place.python else [os.path.abspath(path) for path in sys.path]
+        boot = _BOOT.format(keeps_path="sys.path" if place.python else "[]")
+        arguments = [json.dumps(paths), str(theirs.fileno()), str(time.time())]
+        with theirs:
+            self._process = subprocess.Popen(
+                [place.python or sys.executable, "-P", "-u", "-c", boot, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                cwd=place.folder,
+                env=os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
+            )
+        self._events: Queue[Event] = Queue(maxsize=1000)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        Thread(target=self._read, name="child reader", daemon=True).start()
+        self.send(job)
+
+    def send(self, order: Order | Job) -> None:
+        with suppress(OSError):  # `Exited` is on its way.
+            self._connection.send(order)
+
+    def receive(self, timeout_seconds: float) -> Event | None:
+        with suppress(Empty):
+            return self._events.get(timeout=timeout_seconds)
+        return None
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output, suppress(EOFError, OSError):
+            os.set_blocking(output.fileno(), False)
+            watched: list[Connection | int] = [self._connection, output.fileno()]
+            try:
+                # A process that the child has forked can hold both pipes open after its end.
+                while wait(watched, 1.0) or self._process.poll() is None:
+                    event = self._connection.recv() if self._connection.poll() else None
+                    if not self._read_output(output.fileno()):
+                        watched = [self._connection]
+                    if event:
+                        self._events.put(event)
+            finally:
+                self._read_output(output.fileno())
+        self._events.put(Exited(self._process.wait()))
+
+    def _read_output(self, descriptor: int) -> bool:
+        """Pass on what is in the pipe, which holds less than one read. False once it is closed."""
+        try:
+            data = os.read(descriptor, 2**20)
+        except BlockingIOError:
+            return True
+        if text := self._decoder.decode(data):
+            self._events.put(Output(text))
+        return bool(data)
+
+
+class Inline:
+    """Trains in this process, while events are being asked for."""
+
+    def __init__(self, job: Job, *, post_mortem: bool) -> None:
+        import pdb
+
+        from experiment.run.training import train
+
+        self._orders = Orders()
+        on_error = (lambda error: pdb.post_mortem(error.__traceback__)) if post_mortem else None
+        self._events = train(job, self._orders, time.time(), on_error)
+
+    def send(self, order: Order) -> None:
+        self._orders.take(order)
+
+    def receive(self, timeout_seconds: float) -> Event | None:
+        return next(self._events, Exited(0))
+
+    def signal(self, number: int) -> None:
+        if number == signal.SIGKILL:
+            self._events.close()

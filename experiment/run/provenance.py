@@ -1,0 +1,114 @@
+"""The code, packages and git state behind a launch."""
+
+import functools
+import os
+import subprocess
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from experiment.run.messages import Ready
+from mongo.files import File
+from mongo.records import Code
+from mongo.store import Document
+from observers.sources import imported_sources, is_installed
+
+DIFF_NAME = "uncommitted.diff"
+_MAX_DIFF_BYTES = 5 * 2**20
+_SECRET_FILES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".pgpass", ".pypirc", ".npmrc"),
+    *("*.pem", "*.key", "id_rsa*", "id_ed25519*", "*secret*", "*credential*"),
+)
+
+
+class Repository(NamedTuple):
+    folder: Path
+    url: str
+    commit: str | None
+    dirty: bool
+    diff: bytes
+
+    @property
+    def document(self) -> Document:
+        return {"url": self.url, "commit": self.commit, "dirty": self.dirty}
+
+
+class Provenance(NamedTuple):
+    code: Code
+    repositories: list[Repository]
+
+    @property
+    def artifacts(self) -> list[File]:
+        diffs = [f"# {each.url}\n".encode() + each.diff for each in self.repositories if each.diff]
+        return [File(DIFF_NAME, b"\n".join(diffs), "text/plain")] if diffs else []
+
+
+def gather(ready: Ready, modules: Iterable[str]) -> Provenance:
+    """Join what the training process imported with what this one has, which is `modules`."""
+    here = [
+        (each.name, each.import_path, str(each.path), each.data)
+        for each in imported_sources().values()
+    ]
+    files = {
+        name: (import_path, Path(path), data)
+        for name, import_path, path, data in here + ready.sources
+    }
+    code = Code(
+        {name: data for name, (_, _, data) in files.items()},
+        {name: import_path for name, (import_path, _, _) in files.items() if name != import_path},
+        packages({*ready.modules, *modules}),
+    )
+    return Provenance(code, _repositories([path for _, path, _ in files.values()]))
+
+
+def packages(modules: Iterable[str]) -> list[str]:
+    """`name==version` for the distributions that these top-level modules come from."""
+    names = {name for module in modules for name in _distributions().get(module, [])}
+    return [f"{name}=={metadata.version(name)}" for name in sorted(names, key=str.lower)]
+
+
+_distributions = functools.cache(metadata.packages_distributions)
+
+
+def _repositories(sources: list[Path]) -> list[Repository]:
+    sources = [path for path in sources if not is_installed(path)]
+    roots = {_root(folder) for folder in {Path.cwd(), *(path.parent for path in sources)}}
+    found = (
+        _repository(root, [p for p in sources if _root(p.parent) == root]) for root in roots if root
+    )
+    return sorted(filter(None, found))
+
+
+def _root(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def _repository(root: Path, sources: list[Path]) -> Repository | None:
+    changes = _git(root, "status", "--porcelain", "--untracked-files=no")
+    if changes is None:
+        return None
+    commit = (_git(root, "rev-parse", "--verify", "--quiet", "HEAD") or b"").decode().strip()
+    tracked = set((_git(root, "ls-files", "-z", "*.py") or b"").split(b"\0"))
+    untracked = any(os.fsencode(path.relative_to(root)) not in tracked for path in sources)
+    url = os.fsdecode(_git(root, "remote", "get-url", "origin") or b"").strip() or str(root)
+    dirty = bool(changes) or untracked or not commit
+    return Repository(root, url, commit or None, dirty, _diff(root, commit) if changes else b"")
+
+
+def _diff(root: Path, commit: str) -> bytes:
+    left_out = [f":(exclude,glob,icase)**/{pattern}" for pattern in _SECRET_FILES]
+    plain = ("--no-color", "--no-ext-diff", "--no-textconv")
+    diff = _git(root, "diff", *plain, commit or "--cached", "--", ".", *left_out) or b""
+    if len(diff) <= _MAX_DIFF_BYTES:
+        return diff
+    return diff[: diff.rfind(b"\n", 0, _MAX_DIFF_BYTES) + 1] + b"# The rest is left out.\n"
+
+
+def _git(root: Path, *arguments: str) -> bytes | None:
+    """Git's output, or None if it fails or is not installed."""
+    command = ["git", "--no-optional-locks", "-C", str(root), *arguments]
+    try:
+        return subprocess.run(command, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None

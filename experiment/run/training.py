@@ -1,0 +1,157 @@
+"""What the training process does, as a stream of events."""
+
+import sys
+import time
+import traceback
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Semaphore, Thread
+
+import jax
+
+from experiment.config import catalogue
+from experiment.config.layers import Layer
+from experiment.config.resolve import resolve
+from experiment.errors import DISK_FULL, InputError, disk_message
+from experiment.run import checkpoints, machine, workload
+from experiment.run.cohort import Cohort, Keep, Report, Save, Workload
+from experiment.run.messages import (
+    Accepted,
+    Artifact,
+    Crashed,
+    Event,
+    Job,
+    Ready,
+    Refused,
+    Saved,
+)
+from experiment.run.orders import Orders
+from experiment.run.programs import Compiler
+from observers.sources import Source, imported_sources, is_ours
+
+
+def train(
+    job: Job, orders: Orders, started: float, on_error: Callable[[Exception], None] | None = None
+) -> Generator[Event, None, None]:
+    """Check the config, compile, wait for `Go`, and train. `started` is before any import."""
+    stage: type[Event] | None = None
+    try:
+        for event in _events(job, orders, started):
+            stage = type(event) if isinstance(event, Accepted | Ready) else stage
+            yield event
+    except Exception as error:
+        if isinstance(error, InputError) and stage is not Ready:
+            yield Refused(str(error))
+            return
+        if on_error:
+            on_error(error)
+        trace = _described(error)
+        if stage is Accepted:
+            yield Ready(*_provenance(imported_sources(), 0), failure=trace)
+        yield Crashed(trace)
+
+
+def _events(job: Job, orders: Orders, started: float) -> Iterator[Event]:
+    config = resolve([Layer(*each) for each in job.layers]).config
+    seeds = job.seeds or list(config.seed_range)
+    yield Accepted(config.recorded(), seeds)
+    learner = catalogue.build_learner(config)
+    sources = imported_sources()
+    _check_unedited(sources, started)
+    timetable = workload.timetable_for(config, learner, job)
+    form = workload.form_for(config, len(seeds), job)
+    sizes = (timetable.batch, timetable.iterations * timetable.batch)
+    if not job.trains:
+        Compiler(learner, form)
+        yield Ready(*_provenance(imported_sources(sources), form.lanes), *sizes)
+        return
+    programs = workload.programs_for(config, learner, form, len(seeds), sources.values())
+    first_state = workload.first_state_for(config, programs, job)
+    work = Workload(programs, form, timetable, first_state, config.checkpoint.every_seconds)
+    go = orders.wait_for_go()
+    files = {seed: Path(go.folder, name) for seed, name in go.checkpoints.items()}
+    cohorts = workload.cohorts_for(work, seeds, files)
+    yield Ready(*_provenance(imported_sources(sources), form.lanes), *sizes)
+    with closing(_reports(cohorts, workload.workers_for(form, len(seeds)), orders)) as reports:
+        for report in reports:
+            yield from _stored(report, Path(go.folder))
+
+
+def _check_unedited(sources: dict[str, Source], started: float) -> None:
+    """What is recorded, and what names a stored executable, must be what was imported."""
+    for source in sources.values():
+        if is_ours(source.name) and started < source.path.stat().st_mtime <= time.time():
+            raise InputError(f"{source.name} was edited while the run was starting. Start again.")
+
+
+def _provenance(sources: dict[str, Source], lanes: int) -> tuple[list, list[str], dict]:
+    files = [(each.name, each.import_path, str(each.path), each.data) for each in sources.values()]
+    devices = [device.device_kind for device in jax.local_devices()]
+    modules = sorted({name.partition(".")[0] for name in list(sys.modules)})
+    return files, modules, {"devices": devices, "cores": machine.cores(), "lanes": lanes}
+
+
+def _reports(cohorts: list[Cohort], workers: int, orders: Orders) -> Generator[Report, None, None]:
+    """Give the cohorts turns on a pool of threads. XLA releases the GIL while it computes."""
+    waiting: SimpleQueue[Iterator[list[Report]] | None] = SimpleQueue()
+    done: SimpleQueue[list[Report] | BaseException | None] = SimpleQueue()
+    # Training runs ahead of the writing of checkpoints, but not so far that memory fills up.
+    unwritten = Semaphore(workers)
+
+    def work() -> None:
+        while (turns := waiting.get()) is not None and not closed:
+            try:
+                reports = next(turns, None)
+            except BaseException as error:
+                done.put(error)
+                return
+            if _saves(reports):
+                unwritten.acquire()
+            done.put(reports)
+            if reports is not None:
+                waiting.put(turns)
+
+    closed, going = False, len(cohorts)
+    for cohort in cohorts:
+        waiting.put(cohort.turns(orders))
+    for _ in range(workers):
+        Thread(target=work, name="training", daemon=True).start()
+    try:
+        while going:
+            reports = done.get()
+            if isinstance(reports, BaseException):
+                raise reports
+            going -= reports is None
+            yield from reports or ()
+            if _saves(reports):
+                unwritten.release()
+    finally:
+        closed = True
+        unwritten.release(workers)
+        for _ in range(workers):
+            waiting.put(None)
+
+
+def _saves(reports: list[Report] | None) -> bool:
+    return any(isinstance(report, Save) for report in reports or ())
+
+
+def _stored(report: Report, folder: Path) -> Iterator[Event]:
+    if isinstance(report, Keep):
+        for name, data in checkpoints.export_files(report.exports, report.env_steps).items():
+            yield Artifact(report.seed, report.name.format(name), data)
+    elif isinstance(report, Save):
+        file = f"{report.seed}-{report.env_steps}.npz"
+        yield Saved(
+            report.seed, report.env_steps, file, checkpoints.save(report.snapshot, folder / file)
+        )
+    else:
+        yield report
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        return f"{disk_message(error)}\n"
+    return "".join(traceback.format_exception(error))

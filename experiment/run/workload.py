@@ -1,0 +1,116 @@
+"""From a config to compiled programs, and to cohorts that are ready to run."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from experiment.config import catalogue
+from experiment.config.schema import Config
+from experiment.errors import InputError
+from experiment.rl.learner import Learner
+from experiment.run import checkpoints, executables, machine
+from experiment.run.checkpoints import Snapshot
+from experiment.run.cohort import Cohort, Workload
+from experiment.run.messages import Job
+from experiment.run.programs import Compiler, Form, Layout, Leaves, Programs
+from experiment.run.timetable import MAX_ITERATIONS, Stream, Timetable, keys
+from observers.sources import Source
+
+
+def timetable_for(config: Config, learner: Learner[object], job: Job) -> Timetable:
+    timetable = Timetable(
+        learner.env_steps_per_iteration,
+        config.steps,
+        config.algo.hyperparameters(),
+        config.eval.every,
+        config.checkpoint.policy_every,
+        job.budgets,
+        config.supervisor.fresh_process_every,
+        job.pause_at_step,
+    )
+    if timetable.iterations > MAX_ITERATIONS:
+        raise InputError(f"steps={config.steps} takes more than {MAX_ITERATIONS:,} iterations.")
+    return timetable
+
+
+def form_for(config: Config, seeds: int, job: Job) -> Form:
+    vectorised = config.parallel == "vmap" or (
+        config.parallel == "auto" and jax.default_backend() != "cpu"
+    )
+    devices = jax.local_device_count()
+    return Form(
+        hyper=tuple(config.algo.hyperparameters()),
+        # Philox compiles in half the time, but jax.random.poisson needs Threefry.
+        prng="philox2x32" if catalogue.is_built_in(config) else "threefry2x32",
+        lanes=-(-max(seeds, job.lanes) // devices) * devices if vectorised else 0,
+        warm_start=job.initial_policy is not None,
+    )
+
+
+def workers_for(form: Form, seeds: int) -> int:
+    return 1 if form.lanes else min(seeds, machine.cores())
+
+
+def programs_for(
+    config: Config, learner: Learner[object], form: Form, seeds: int, sources: Iterable[Source]
+) -> Programs:
+    """Load or compile the programs, and refuse a run that cannot fit in memory."""
+    path, states, workers = None, form.lanes or seeds, workers_for(form, seeds)
+    if catalogue.is_built_in(config):
+        path = executables.path_for(config.static(), form, sources, machine.cores())
+    else:
+        executables.use_jax_cache()
+    programs = path and executables.load(path, form)
+    if not programs:
+        compiler = Compiler(learner, form)
+        machine.check_states_fit(compiler.layout, states, workers)
+        programs = compiler.compile()
+        if path:
+            executables.store(path, programs)
+    machine.check_programs_fit(programs, states, workers)
+    return programs
+
+
+def first_state_for(config: Config, programs: Programs, job: Job) -> Callable[[int], Leaves]:
+    """The function from a seed to its state before the first iteration."""
+    given, taken = [], []
+    if job.initial_policy is not None:
+        ours = checkpoints.under(programs.layout.exports, "policy")
+        shapes = {path: shape for path, (shape, _) in ours.items()}
+        chosen = config.warm_start.chosen(checkpoints.load_export(job.initial_policy), shapes)
+        by_path = {f"policy/{path}": array for path, array in chosen.items()}
+        for path, (shape, kind) in programs.layout.exports.items():
+            given.append(np.asarray(by_path.get(path, np.zeros(shape)), kind))
+            taken.append(path in by_path)
+    return lambda seed: programs.init(
+        keys(seed, Stream.INIT, 0, 1)[0], given, np.array(taken, bool)
+    )
+
+
+def cohorts_for(work: Workload, seeds: Sequence[int], files: Mapping[int, Path]) -> list[Cohort]:
+    """Seeds advance together only if they are vectorised and stand at the same iteration."""
+    saved = {
+        seed: _fitting(checkpoints.load(file), work.programs.layout) for seed, file in files.items()
+    }
+
+    def together(seed: int) -> int:
+        return seed if not work.form.lanes else saved[seed].iteration if seed in saved else 0
+
+    groups = [list(group) for _, group in groupby(sorted(seeds, key=together), together)]
+    return [
+        Cohort(work, group, [saved[seed] for seed in group if seed in saved]) for group in groups
+    ]
+
+
+def _fitting(snapshot: Snapshot, layout: Layout) -> Snapshot:
+    stored = {path: (array.shape, array.dtype.name) for path, array in snapshot.state.items()}
+    paths = sorted(stored.keys() | layout.state.keys())
+    if differing := [path for path in paths if stored.get(path) != layout.state.get(path)]:
+        raise InputError(
+            f"The checkpoint does not fit this code, at {', '.join(differing[:5])}. "
+            "Resume with --code stored."
+        )
+    return snapshot

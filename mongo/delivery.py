@@ -1,0 +1,180 @@
+"""Applying a batch to the database. Applying it again, whole or in part, changes nothing.
+
+The order is metrics, files, the pointers to them, views, and last the status, so a kill at any
+point leaves nothing that names missing data. Every update of a run is filtered on its owner, and
+sets named fields only, because Omniboard keeps tags and notes in the same document.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from pymongo import DeleteMany, ReplaceOne, UpdateOne
+
+from mongo import creating, files, views
+from mongo.files import File, FileId, Upload
+from mongo.records import Checkpoint
+from mongo.series import CHUNK_KEY
+from mongo.store import Document, Store, operation
+
+CHECKPOINTS_KEPT = 2
+
+
+class Receipt(NamedTuple):
+    """What the database said of a batch's runs, by seed."""
+
+    run_ids: dict[int, int]
+    lost: set[int]
+    """Another process has taken the run over, or it was removed. Nothing of it was written."""
+    asked_to_stop: set[int]
+
+
+@operation
+def deliver(store: Store, batch: Document, folder: Path, *, all_views: bool) -> Receipt:
+    """Apply a batch whose checkpoints lie in `folder`. A run that ends always gets its views."""
+    _open(store, batch)
+    owner = {"rollbook.owner": batch["owner"]}
+    fields = ["config.seed", "rollbook.stop_requested"]
+    owned = {run["config"]["seed"]: run for run in store.db.runs.find(owner, fields)}
+    updates = {
+        owned[each["seed"]]["_id"]: each for each in batch["updates"] if each["seed"] in owned
+    }
+    _put_chunks(store, updates)
+    pointers = _put_files(store, updates, folder)
+    stages = {
+        run_id: _literal(batch["fields"] | update["fields"]) | pointers[run_id]
+        for run_id, update in updates.items()
+    }
+    _update(store, owner, {run_id: [{"$set": each}] for run_id, each in stages.items() if each})
+    endings = {
+        run_id: {"$set": each["ending"]} for run_id, each in updates.items() if each["ending"]
+    }
+    _tidy(store, owner, [run_id for run_id in updates if pointers[run_id]])
+    _refresh_views(store, owner, list(updates if all_views else endings))
+    _update(store, owner, endings)
+    return Receipt(
+        {seed: run["_id"] for seed, run in owned.items()},
+        {each["seed"] for each in batch["updates"]} - owned.keys(),
+        {seed for seed, run in owned.items() if run.get("rollbook", {}).get("stop_requested")},
+    )
+
+
+def _open(store: Store, batch: Document) -> None:
+    if "new" in batch:
+        creating.prepare(store)
+    files.put_shared(store, [File(*source) for source in batch.get("sources", [])])
+    if "new" in batch:
+        creating.create_runs(store, batch["new"], batch["configs"])
+    for claim in batch.get("claims", []):
+        now = datetime.now(UTC)
+        later_code = {"$concatArrays": ["$rollbook.later_code", {"$literal": [claim["code"]]}]}
+        fields = _literal(claim["fields"] | {"status": "RUNNING", "heartbeat": now, "result": None})
+        fields |= {"start_time": {"$ifNull": ["$start_time", now]}}
+        fields |= {"rollbook.later_code": later_code} if claim["code"] else {}
+        outdated = ["stop_time", "fail_trace", "rollbook.stop_requested"]
+        store.db.runs.update_one(claim["seen"], [{"$set": fields}, {"$unset": outdated}])
+
+
+def _literal(fields: Document) -> Document:
+    """In a pipeline, text that starts with $ would otherwise be read as an expression."""
+    return {name: {"$literal": value} for name, value in fields.items()}
+
+
+def _update(
+    store: Store, owner: Document, updates: Mapping[int, Document | list[Document]]
+) -> None:
+    if updates:
+        writes = [UpdateOne({"_id": run_id} | owner, each) for run_id, each in updates.items()]
+        store.db.runs.bulk_write(writes)
+
+
+def _put_chunks(store: Store, updates: Mapping[int, Document]) -> None:
+    chunks = [{"run_id": run_id, **c} for run_id, each in updates.items() for c in each["chunks"]]
+    if chunks:
+        store.db.metric_chunks.bulk_write(
+            [ReplaceOne({key: c[key] for key in CHUNK_KEY}, c, upsert=True) for c in chunks]
+        )
+
+
+def _put_files(store: Store, updates: Mapping[int, Document], folder: Path) -> dict[int, Document]:
+    """Store the files, and return for each run the pipeline fields that point to them."""
+    uploads: dict[FileId, Upload] = {}
+    pointers: dict[int, Document] = {}
+    for run_id, update in updates.items():
+        tags = {"run_id": run_id, "attempt": update["attempt"]}
+        pointers[run_id] = _artifacts(update, tags, uploads) | _resources(update, uploads)
+        if update["checkpoint"]:
+            pointers[run_id] |= _put_checkpoint(
+                store, Checkpoint(*update["checkpoint"]), tags, folder
+            )
+    files.put(store, uploads)
+    return pointers
+
+
+def _artifacts(update: Document, tags: Document, uploads: dict[FileId, Upload]) -> Document:
+    """Each run has its own copy, since Omniboard deletes artifacts with their run."""
+    links = []
+    for file in map(File._make, update["artifacts"]):
+        path = f"artifact://runs/{tags['run_id']}/{file.name}"
+        file_id = files.derived_id(path.encode() + file.data)
+        links.append({"name": file.name, "file_id": file_id})
+        uploads[file_id] = Upload.of(file._replace(name=path), tags)
+    replaced = {"$in": ["$$this.name", {"$literal": [link["name"] for link in links]}]}
+    return {"artifacts": _appended("$artifacts", {"$not": replaced}, links)} if links else {}
+
+
+def _resources(update: Document, uploads: dict[FileId, Upload]) -> Document:
+    links = []
+    for file in map(File._make, update["resources"]):
+        links.append([file.name, files.derived_id(file.data)])
+        uploads[files.derived_id(file.data)] = Upload.of(file)
+    return {"resources": {"$setUnion": ["$resources", {"$literal": links}]}} if links else {}
+
+
+def _put_checkpoint(store: Store, checkpoint: Checkpoint, tags: Document, folder: Path) -> Document:
+    name = f"checkpoint://runs/{tags['run_id']}/{checkpoint.env_steps}.npz"
+    file_id = files.derived_id(f"{name} {tags['attempt']} {checkpoint.sha256}".encode())
+    with ExitStack() as stack:
+        try:
+            content = stack.enter_context((folder / checkpoint.file).open("rb"))
+        except FileNotFoundError:
+            return {}  # Newer checkpoints have taken its place while it waited.
+        if hashlib.file_digest(content, "sha256").hexdigest() != checkpoint.sha256:
+            return {}  # A power cut has damaged it, so the stored ones remain the best.
+        files.put(store, {file_id: Upload({"filename": name}, content, tags)})
+    earlier = {"$lt": ["$$this.env_steps", checkpoint.env_steps]}
+    pointers = _appended(
+        "$rollbook.checkpoints", earlier, [checkpoint._replace(file=file_id)._asdict()]
+    )
+    return {"rollbook.checkpoints": {"$slice": [pointers, -CHECKPOINTS_KEPT]}}
+
+
+def _appended(field: str, keep: Document, items: list[Document]) -> Document:
+    return {"$concatArrays": [{"$filter": {"input": field, "cond": keep}}, {"$literal": items}]}
+
+
+def _tidy(store: Store, owner: Document, run_ids: list[int]) -> None:
+    """Delete replaced files and broken uploads, but none that a later attempt may be writing."""
+    if not run_ids:
+        return
+    fields = ["artifacts", "rollbook.checkpoints", "rollbook.attempts.id"]
+    headers, chunks = [], []
+    for run in store.db.runs.find({"_id": {"$in": run_ids}} | owner, fields):
+        kept = [each["file_id"] for each in run["artifacts"]]
+        kept += [each["file"] for each in run["rollbook"]["checkpoints"]]
+        attempts = [each["id"] for each in run["rollbook"]["attempts"]]
+        ours = {"run_id": run["_id"], "attempt": {"$in": attempts}}
+        headers.append(DeleteMany(ours | {"_id": {"$nin": kept}}))
+        chunks.append(DeleteMany(ours | {"files_id": {"$nin": kept}}))
+    if headers:
+        store.db.fs.files.bulk_write(headers)
+        store.db.fs.chunks.bulk_write(chunks)
+
+
+def _refresh_views(store: Store, owner: Document, run_ids: list[int]) -> None:
+    if run_ids:
+        runs = store.db.runs.find({"_id": {"$in": run_ids}} | owner, ["rollbook.attempts.id"])
+        views.refresh(store, {run["_id"]: len(run["rollbook"]["attempts"]) for run in runs})
