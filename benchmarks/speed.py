@@ -1,4 +1,4 @@
-"""Time whole PPO launches beside rejax. Rollbook records, evaluates and checkpoints; rejax does not.
+"""Time whole PPO launches beside rejax. Only Rollbook records, evaluates and checkpoints.
 
 python benchmarks/speed.py [ROW ...] [--repeats N]
 """

@@ -5,15 +5,15 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from experiment.errors import InputError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_STYLES = {"heading": "1", "COMPLETED": "32", "RUNNING": "36", "FAILED": "31", "DEAD": "31"}
-_STYLES |= {"INTERRUPTED": "33"}
+_BOLD = 1
+_STATUS_COLOURS = {"COMPLETED": 32, "RUNNING": 36, "INTERRUPTED": 33, "FAILED": 31, "DEAD": 31}
 
 
 def program() -> str:
@@ -65,23 +65,27 @@ def shown(value: Any) -> str:
     return json.dumps(value, default=str, ensure_ascii=False, separators=(",", ":"))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Aligned columns that never wrap or cut a value. Rich takes seconds for thousands of rows."""
+def aligned_lines(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], *, coloured: bool = False
+) -> Iterator[str]:
+    """Columns that never wrap or cut a value. Rich's tables take seconds for thousands of rows."""
     from rich.cells import cell_len
 
-    lines = [
-        [safe(shown(value)) for value in row] for row in ([header] if header else []) + list(rows)
-    ]
+    lines = [[safe(shown(value)) for value in row] for row in (header, *rows) if row]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for number, line in enumerate(lines):
         cells = []
         for text, width in zip(line, widths, strict=True):
-            style = coloured and _STYLES.get("heading" if header and not number else text)
-            cells.append(
-                (f"\x1b[{style}m{text}\x1b[0m" if style else text) + " " * (width - cell_len(text))
-            )
-        print("  ".join(cells).rstrip())
+            style = coloured and (_BOLD if header and not number else _STATUS_COLOURS.get(text))
+            padding = " " * (width - cell_len(text))
+            cells.append(f"\x1b[{style}m{text}\x1b[0m{padding}" if style else text + padding)
+        yield "  ".join(cells).rstrip()
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for line in aligned_lines(header, rows, coloured=coloured):
+        print(line)
 
 
 def print_json(value: Any) -> None:

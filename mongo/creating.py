@@ -1,6 +1,7 @@
 """New run documents, in Sacred's schema."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pymongo import IndexModel, ReturnDocument
 from pymongo.errors import DuplicateKeyError
@@ -90,17 +91,15 @@ def create_runs(store: Store, shared: Document, configs: Sequence[Document]) -> 
         "config.seed", {"rollbook.launch": shared["rollbook"]["launch"]}
     )
     missing = [config for config in configs if config["seed"] not in stored]
-    while missing:
-        reserved = zip(reserve_ids(store, len(missing)), missing, strict=True)
-        missing = [
-            config for run_id, config in reserved if not _insert(store, shared, run_id, config)
-        ]
+    for run_id, config in zip(reserve_ids(store, len(missing)), missing, strict=True):
+        insert_under_new_id(store, shared | {"config": config}, run_id)
 
 
-def _insert(store: Store, shared: Document, run_id: int, config: Document) -> bool:
-    try:
-        store.db.runs.insert_one({"_id": run_id, **shared, "config": config})
-    except DuplicateKeyError:
+def insert_under_new_id(store: Store, run: Document, reserved: int | None = None) -> int:
+    while True:
+        run_id = reserved or reserve_ids(store, 1)[0]
         # Stock Sacred knows nothing of our counter, and may take an id that we reserved.
-        return False
-    return True
+        with suppress(DuplicateKeyError):
+            store.db.runs.insert_one({"_id": run_id, **run})
+            return run_id
+        reserved = None

@@ -65,9 +65,12 @@ def deliver(store: Store, batch: Document, folder: Path, *, all_views: bool) -> 
 def _open(store: Store, batch: Document) -> None:
     if "new" in batch:
         creating.prepare(store)
-    files.put_shared(store, [File(*source) for source in batch.get("sources", [])])
+    sources = [File(*source) for source in batch.get("sources", [])]
+    files.put_shared(store, sources)
     if "new" in batch:
         creating.create_runs(store, batch["new"], batch["configs"])
+        # Until now no run named these files, so `rm` may have deleted them.
+        files.put_shared(store, sources)
     for claim in batch.get("claims", []):
         now = datetime.now(UTC)
         later_code = {"$concatArrays": ["$rollbook.later_code", {"$literal": [claim["code"]]}]}

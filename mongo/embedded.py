@@ -130,7 +130,7 @@ class EmbeddedServer:
             notes = replace(notes, program=str(find_or_install("mongod", "mongodb", "8.0")))
         # A port can be taken, and a killed mongod can still hold its files, for a moment.
         for _ in range(_START_TRIES):
-            notes = replace(notes, port=_free_port(notes.port))
+            notes = replace(notes, port=free_port(notes.port))
             self._write_notes(notes)
             with suppress(FileNotFoundError):
                 self.log.replace(self.log.with_suffix(".previous.log"))
@@ -165,7 +165,7 @@ class EmbeddedServer:
             raise ServiceError(f"The database in {self.home} refused us: {error}") from error
 
 
-def _free_port(preferred: int) -> int:
+def free_port(preferred: int) -> int:
     """`preferred` if it is free, so that a printed URL outlives a restart, or else any port."""
     try:
         probe = socket.create_server((HOST, preferred))

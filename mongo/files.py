@@ -22,6 +22,7 @@ from mongo.store import Document, Store, operation
 FileId: TypeAlias = ObjectId
 _CHUNK_BYTES = 255 * 1024
 _CHUNKS_PER_WRITE = 32
+_FILES_PER_READ = 5_000
 
 
 class File(NamedTuple):
@@ -115,3 +116,14 @@ def download(store: Store, file_id: FileId, path: Path) -> str:
             file.write(piece)
             digest.update(piece)
     return digest.hexdigest()
+
+
+@operation
+def fingerprints(store: Store, file_ids: Iterable[FileId]) -> dict[FileId, FileId]:
+    """An id for each file's content. Stock Sacred stores the same source anew for every run."""
+    wanted = list(set(file_ids))
+    found: dict[FileId, FileId] = {}
+    for start in range(0, len(wanted), _FILES_PER_READ):
+        read = get(store, wanted[start : start + _FILES_PER_READ])
+        found |= {file_id: derived_id(file.data) for file_id, file in read.items()}
+    return found

@@ -11,16 +11,16 @@ import psutil
 from experiment.errors import InputError, suggestion
 from mongo import selectors
 from mongo.files import FileId
-from mongo.records import FORMAT
+from mongo.records import FORMAT, Attempt
 from mongo.selectors import GROUP, Query, Selector
 from mongo.store import Document, Store, operation
 
 SILENCE_UNTIL_DEAD = timedelta(seconds=120)
 """The same as Omniboard's."""
-_SUMMARY_FIELDS = [
+SUMMARY_FIELDS = [
     *("status", "config", "result", "start_time", "stop_time", "heartbeat"),
+    *("experiment.name", "host.hostname", "info.random_return"),
     *(f"rollbook.{name}" for name in ("format", "env_steps", "parents", "pid", "hostname")),
-    *("experiment.name", "host.hostname"),
 ]
 
 
@@ -39,22 +39,31 @@ class Summary(NamedTuple):
     heartbeat: datetime | None
     host: str | None
     parents: list[int]
-    packed: bool
-    """Whether the metrics are in `metric_chunks`."""
+    random_return: float | None
 
     @property
     def seconds(self) -> float | None:
-        """How long the run took, or has taken so far."""
+        """The time from the run's start to its end, or to its last sign of life."""
         end = self.stop_time or self.heartbeat
         return (end - self.start_time).total_seconds() if end and self.start_time else None
+
+
+class StoredCode(NamedTuple):
+    """The code that a run executed from some step on."""
+
+    from_step: int
+    sources: dict[str, FileId]
+    import_paths: dict[str, str]
+    packages: dict[str, str]
 
 
 class Details(NamedTuple):
     """The large fields of a run."""
 
-    sources: dict[str, FileId]
+    codes: list[StoredCode]
+    """More than one if the run was resumed with other code."""
     artifacts: dict[str, FileId]
-    packages: dict[str, str]
+    attempts: list[Attempt]
     repositories: list[Document]
     host: Document
     info: Document
@@ -64,19 +73,38 @@ class Details(NamedTuple):
 
 
 @operation
-def find(store: Store, selector: Selector) -> list[Summary]:
-    """The selected runs, by rising id. An id or a group that does not exist is an error."""
+def find(store: Store, selector: Selector, *, newest: int = 0) -> list[Summary]:
+    """The selected runs, or the newest few of them, by rising id."""
+    return list(map(summary, _found(store, selector, SUMMARY_FIELDS, newest)))
+
+
+@operation
+def find_ids(store: Store, selector: Selector) -> list[int]:
+    return [run["_id"] for run in _found(store, selector, ["_id"], 0)]
+
+
+@operation
+def summaries(store: Store, run_ids: Sequence[int]) -> list[Summary]:
+    """Those of these runs that still exist, in the order given."""
+    runs = store.db.runs.find({"_id": {"$in": list(run_ids)}}, SUMMARY_FIELDS)
+    by_id = {run["_id"]: summary(run) for run in runs}
+    return [by_id[run_id] for run_id in run_ids if run_id in by_id]
+
+
+def _found(store: Store, selector: Selector, fields: list[str], newest: int) -> list[Document]:
+    """An id or a group that does not exist is an error."""
     runs = store.db.runs
     if selectors.could_be_group(selector) and runs.find_one({GROUP: {"$eq": selector}}, ["_id"]):
         query = Query({GROUP: {"$eq": selector}})
     else:
-        query = selectors.parse(selector)
+        query = selectors.parse(selector, lambda: _dead_ids(store))
         _check_named(store, query)
-    if query.latest:
-        documents = runs.find(query.filter, _SUMMARY_FIELDS).sort("_id", -1).limit(1)
-    else:
-        documents = runs.find(query.filter, _SUMMARY_FIELDS).sort("_id", 1)
-    return list(map(_summary, documents))
+    return list(runs.find(query.filter, fields).sort("_id", -1).limit(query.latest or newest))[::-1]
+
+
+def _dead_ids(store: Store) -> list[int]:
+    running = store.db.runs.find({"status": "RUNNING"}, SUMMARY_FIELDS)
+    return [run["_id"] for run in running if _is_dead(run)]
 
 
 def _check_named(store: Store, query: Query) -> None:
@@ -90,7 +118,7 @@ def _check_named(store: Store, query: Query) -> None:
             raise InputError(f"There is no group named {group}.{suggestion(group, groups)}")
 
 
-def _summary(run: Document) -> Summary:
+def summary(run: Document) -> Summary:
     ours = run.get("rollbook") or {}
     if ours.get("format", FORMAT) > FORMAT:
         raise InputError(f"Run {run['_id']} was written by a newer Rollbook. Upgrade to read it.")
@@ -99,15 +127,21 @@ def _summary(run: Document) -> Summary:
         name=(run.get("experiment") or {}).get("name"),
         status="DEAD" if run.get("status") == "RUNNING" and _is_dead(run) else run.get("status"),
         config=run.get("config") or {},
-        result=run.get("result"),
+        result=_number(run.get("result")),
         env_steps=ours.get("env_steps"),
         start_time=run.get("start_time"),
         stop_time=run.get("stop_time"),
         heartbeat=run.get("heartbeat"),
         host=(run.get("host") or {}).get("hostname"),
         parents=ours.get("parents", []),
-        packed="format" in ours,
+        random_return=(run.get("info") or {}).get("random_return"),
     )
+
+
+def _number(result: Any) -> Any:
+    """Sacred stores a NumPy scalar as a description of the object, with the number in it."""
+    is_scalar = isinstance(result, dict) and str(result.get("py/object")).startswith("numpy.")
+    return result["value"] if is_scalar and "value" in result else result
 
 
 def _is_dead(run: Document) -> bool:
@@ -127,20 +161,29 @@ def details(store: Store, run_ids: Sequence[int], *, output: bool = True) -> dic
     """The large fields of these runs, in one query."""
     left_out = {"config": 0} if output else {"config": 0, "captured_out": 0}
     documents = store.db.runs.find({"_id": {"$in": list(run_ids)}}, left_out)
-    return {run["_id"]: _details(run) for run in documents}
+    return {run["_id"]: details_of(run) for run in documents}
 
 
-def _details(run: Document) -> Details:
-    experiment = run.get("experiment") or {}
-    packages = (each.partition("==") for each in experiment.get("dependencies") or [])
+def details_of(run: Document) -> Details:
+    experiment, ours = run.get("experiment") or {}, run.get("rollbook") or {}
     return Details(
-        sources=dict(experiment.get("sources") or []),
+        codes=[_code(each) for each in (experiment, *ours.get("later_code", []))],
         artifacts={each["name"]: each["file_id"] for each in run.get("artifacts") or []},
-        packages={name: version for name, _, version in packages},
+        attempts=[Attempt(**each) for each in ours.get("attempts", [])],
         repositories=experiment.get("repositories") or [],
         host=run.get("host") or {},
         info={key: value for key, value in (run.get("info") or {}).items() if key != "metrics"},
         comment=(run.get("meta") or {}).get("comment"),
         output=run.get("captured_out") or "",
         fail_trace="".join(run.get("fail_trace") or []),
+    )
+
+
+def _code(fields: Document) -> StoredCode:
+    packages = (each.partition("==") for each in fields.get("dependencies") or [])
+    return StoredCode(
+        from_step=fields.get("from_step", 0),
+        sources=dict(fields.get("sources") or []),
+        import_paths=dict(fields.get("import_paths") or []),
+        packages={name: version for name, _, version in packages},
     )

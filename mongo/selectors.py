@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
@@ -43,7 +43,7 @@ def could_be_group(selector: Selector) -> bool:
     return not _IDS.fullmatch(selector.strip()) and selector.strip().lower() not in ("", "latest")
 
 
-def parse(selector: Selector) -> Query:
+def parse(selector: Selector, dead_ids: Callable[[], list[int]] = list) -> Query:
     """Ids, ranges and groups add runs; conditions then keep those that meet them all."""
     if selector is None:
         return Query({})
@@ -61,7 +61,7 @@ def parse(selector: Selector) -> Query:
         elif span:
             named.append(int(span[1]))
         elif condition := _CONDITION.fullmatch(term):
-            conditions.append(_condition(*condition.groups()))
+            conditions.append(_condition(condition[1], condition[2], condition[3], dead_ids))
         else:
             groups.append(term)
     if named or groups or ranges:
@@ -94,7 +94,7 @@ def _range(first: int, last: int) -> Document:
     return {"_id": {"$gte": first, "$lte": last}}
 
 
-def _condition(key: str, operator: str, text: str) -> Document:
+def _condition(key: str, operator: str, text: str, dead_ids: Callable[[], list[int]]) -> Document:
     field = _FIELDS.get(key.lower()) or f"config.{key.removeprefix('config.')}"
     if operator in _ORDER:
         if not _NUMBER.fullmatch(text):
@@ -105,6 +105,9 @@ def _condition(key: str, operator: str, text: str) -> Document:
         name = re.compile(f"(^|/){re.escape(text)}$", re.IGNORECASE)
         section = f"config.{key.removesuffix('.name')}"
         options: list[Document] = [{section: name}, {f"{section}.name": name}]
+    elif field == "status" and text.upper() in ("DEAD", "RUNNING"):
+        among_dead = "$in" if text.upper() == "DEAD" else "$nin"
+        options = [{"status": "RUNNING", "_id": {among_dead: dead_ids()}}]
     else:
         options = [{field: {"$in": [text.upper()] if field == "status" else _readings(text)}}]
     return {"$nor" if operator == "!=" else "$or": options}

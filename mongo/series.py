@@ -97,5 +97,13 @@ def _series(chunks: Iterable[Document], limits: dict[str, int | None]) -> Points
     return Points.joined([points for parts in by_attempt.values() for points in parts])
 
 
+def check(chunk: Document) -> None:
+    """Raise ValueError, TypeError or KeyError unless a chunk from elsewhere can be read."""
+    if not (isinstance(chunk["attempt"], str) and isinstance(chunk["first"], int)):
+        raise TypeError("a chunk does not say where it belongs")
+    if len(set(map(len, _unpacked(chunk)))) != 1:
+        raise ValueError("a chunk's steps, values and times differ in number")
+
+
 def _unpacked(chunk: Document) -> Points:
     return Points(*(np.frombuffer(chunk.get(field, b""), kind) for field, kind in FIELDS.items()))

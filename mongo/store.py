@@ -4,12 +4,14 @@ import functools
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from pymongo import MongoClient
 from pymongo.database import Database
 from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure, PyMongoError
 
+from experiment import folders
 from experiment.errors import InputError, ServiceError
 from mongo.embedded import EmbeddedServer
 
@@ -74,6 +76,16 @@ class Store:
 
     def close(self) -> None:
         self.db.client.close()
+
+
+def shared_store(url: str | None = None) -> Store:
+    """One store for each database, so that repeated calls in a notebook share connections."""
+    return _store_for(configured_url(url), folders.home())
+
+
+@functools.cache
+def _store_for(url: str | None, _home: Path) -> Store:
+    return Store(url)
 
 
 def operation(

@@ -1,13 +1,16 @@
 """Arguments and steps that several commands have."""
 
+import itertools
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from experiment import folders
 from experiment.errors import InputError
+from experiment.terminal import print_json, say
 
 if TYPE_CHECKING:
+    from analysis.runs import Runs
     from mongo.reading import Summary
     from mongo.store import Store
 
@@ -47,9 +50,9 @@ def output_path(name: str, suffixes: tuple[str, ...]) -> Path:
 
 def open_store(url: str | None) -> "Store":
     """The database, after sending it anything that waits for it on this machine."""
-    from mongo.store import Store
+    from mongo.store import shared_store
 
-    store = Store(url)
+    store = shared_store(url)
     if any(folders.unsent().glob("*/")):
         from mongo.spool import send_abandoned
 
@@ -75,3 +78,47 @@ def open_run(url: str | None, selector: str) -> tuple["Store", "Summary"]:
     if len(runs) > 1:
         raise InputError(f"{selector} is {len(runs)} runs. Name one, such as {runs[-1].id}.")
     return store, runs[0]
+
+
+def overrides_of(words: list[str]) -> dict[str, Any]:
+    """What follows `with`, as one flat map."""
+    from experiment.config.layers import merged, user_layers
+
+    return {key: value for key, (value, _) in merged(user_layers(after_with(words))).items()}
+
+
+def load_runs(url: str | None, *selectors: str) -> "Runs":
+    """The runs that match any of the selectors, or all."""
+    from analysis.runs import Runs
+
+    found = [open_runs(url, selector) for selector in selectors or (None,)]
+    return Runs(found[0][0], dict.fromkeys(run.id for _, runs in found for run in runs))
+
+
+def unused_name(stem: str, suffix: str) -> str:
+    """A file name that the user did not choose must not replace a file."""
+    names = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+    return next(name for name in names if not Path(name).exists())
+
+
+def add_curve_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--metric", action="append", default=[], help="a metric to draw; may be repeated"
+    )
+    add_grouping(parser)
+
+
+def add_grouping(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--by",
+        type=lambda text: [key.strip() for key in text.split(",")],
+        metavar="KEYS",
+        help="group by these settings, with commas between; by default by all but the seed",
+    )
+
+
+def report_file(path: Path, *, as_json: bool) -> None:
+    if as_json:
+        print_json({"file": str(path)})
+    else:
+        say(f"Wrote {path}")

@@ -8,6 +8,8 @@ from experiment.config import presets
 from experiment.config.parsing import FILE_SUFFIXES, parse_value, read_file
 from experiment.errors import InputError, suggestion
 
+RECORD = "record"
+"""The origin of a layer that is a run's whole stored config."""
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
 _SHORT_KEYS = {"algo": "algo.name", "env": "env.name", "warm_start": "warm_start.run"}

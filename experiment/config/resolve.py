@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from experiment.config import catalogue, presets
-from experiment.config.layers import Layer, layer, merged, nested
+from experiment.config.layers import RECORD, Layer, layer, merged, nested
 from experiment.config.schema import Config
 from experiment.errors import InputError
 
@@ -55,7 +55,9 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
             raise InputError(f"There is no key {key}.")
     algo = catalogue.full_algo_name(chosen["algo.name"][0])
     env = catalogue.full_env_name(chosen["env.name"][0])
-    settings = merged([_DEFAULTS, layer("tuned preset", presets.tuned(algo, env)), *layers])
+    # A record is complete. A setting that is newer than it takes its default, not a tuned value.
+    tuned = {} if layers and layers[0].origin == RECORD else presets.tuned(algo, env)
+    settings = merged([_DEFAULTS, layer("tuned preset", tuned), *layers])
     values = {key: value for key, (value, _) in settings.items()}
     origins = {key: origin for key, (_, origin) in settings.items()}
     schema = create_model("Config", __base__=Config, algo=(catalogue.ALGOS[algo], ...))

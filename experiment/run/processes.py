@@ -14,12 +14,13 @@ from queue import Empty, Queue
 from threading import Thread
 from typing import NamedTuple, Protocol
 
+from experiment.run import child
 from experiment.run.messages import Event, Exited, Job, Order, Output
 from experiment.run.orders import Orders
 
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]) + {keeps_path};"
-    "from experiment.run.child import main; main(int(sys.argv[2]), float(sys.argv[3]))"
+    f"from {child.__name__} import main; main(int(sys.argv[2]), float(sys.argv[3]))"
 )
 
 

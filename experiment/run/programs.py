@@ -21,6 +21,10 @@ MAX_CHUNK = 256
 Leaves: TypeAlias = list[Any]
 _KEY_WORDS = {"threefry2x32": 2, "philox2x32": 1}
 _KEY = ShapeDtypeStruct((2,), np.uint32)
+# XLA leaves AVX-512 unused unless asked.
+_HOT = {"xla_cpu_prefer_vector_width": 512}
+# For programs that seldom run: they compile 30% sooner and run 13% slower.
+_COLD = {"xla_backend_optimization_level": 1}
 _FLAG = ShapeDtypeStruct((), bool)
 _COUNT = ShapeDtypeStruct((), np.int32)
 
@@ -88,7 +92,7 @@ class Compiler:
             lowered = self._lower(
                 self._advance, (state, keys), (hyper, _COUNT, _COUNT), donate=(0,)
             )
-            advance = pool.submit(lowered.compile)
+            advance = pool.submit(lowered.compile, _on_cpu(_HOT))
             init = pool.submit(_compile_quickly, jax.jit(self._start).lower(_KEY, given, taken))
             evaluate = pool.submit(
                 _compile_quickly, self._lower(self._evaluate, (state, _KEY), (_FLAG,))
@@ -166,9 +170,11 @@ class Compiler:
 
 
 def _compile_quickly(lowered: jax.stages.Lowered) -> Compiled:
-    """For a program that seldom runs. On a CPU it compiles 30% sooner and runs 13% slower."""
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
-    return lowered.compile(options if jax.default_backend() == "cpu" else None)
+    return lowered.compile(_on_cpu(_COLD))
+
+
+def _on_cpu(options: dict[str, Any]) -> dict[str, Any] | None:
+    return options if jax.default_backend() == "cpu" else None
 
 
 def _is_key(leaf: Any) -> bool:

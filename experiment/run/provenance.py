@@ -112,3 +112,11 @@ def _git(root: Path, *arguments: str) -> bytes | None:
         return subprocess.run(command, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         return None
+
+
+def version(package: str) -> str | None:
+    """The installed version, if there is one."""
+    try:
+        return metadata.version(package)
+    except (metadata.PackageNotFoundError, ValueError):
+        return None

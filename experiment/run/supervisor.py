@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
 
-from experiment.config.layers import layer
+from experiment.config.layers import RECORD, layer
 from experiment.errors import InputError, ServiceError
 from experiment.run import stored_code
 from experiment.run.health import Allowance, Watchdog, described
@@ -70,7 +70,7 @@ class Supervisor:
         self._allowance.max_restarts = accepted.config["supervisor"]["max_restarts"]
         self._watchdog.limit_seconds = accepted.config["supervisor"]["hang_seconds"]
         # A later process gets the very same config, whatever happens to files and presets.
-        self._job = replace(self._job, layers=[("record", layer("record", accepted.config).values)])
+        self._job = replace(self._job, layers=[(RECORD, layer(RECORD, accepted.config).values)])
         return accepted
 
     def go(self, folder: Path, saved: Mapping[int, Saved]) -> None:

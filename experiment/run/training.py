@@ -1,5 +1,6 @@
 """What the training process does, as a stream of events."""
 
+import platform
 import sys
 import time
 import traceback
@@ -90,7 +91,16 @@ def _provenance(sources: dict[str, Source], lanes: int) -> tuple[list, list[str]
     files = [(each.name, each.import_path, str(each.path), each.data) for each in sources.values()]
     devices = [device.device_kind for device in jax.local_devices()]
     modules = sorted({name.partition(".")[0] for name in list(sys.modules)})
-    return files, modules, {"devices": devices, "cores": machine.cores(), "lanes": lanes}
+    return (
+        files,
+        modules,
+        {
+            "devices": devices,
+            "cores": machine.cores(),
+            "lanes": lanes,
+            "interpreter": platform.python_version(),
+        },
+    )
 
 
 def _reports(cohorts: list[Cohort], workers: int, orders: Orders) -> Generator[Report, None, None]:

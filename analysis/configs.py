@@ -1,0 +1,128 @@
+"""Configs as flat maps from dotted keys to values, and how they differ."""
+
+import json
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from experiment.errors import InputError, suggestion
+from experiment.terminal import shown
+
+Flat: TypeAlias = dict[str, Any]
+_SHORT_KEYS = {"algo": "algo.name", "env": "env.name"}
+_LONG_KEYS = {long: short for short, long in _SHORT_KEYS.items()}
+_NO_NEW_DRAW = ("steps", "eval", "parallel")
+_BOOKKEEPING = ("seed", "group", "checkpoint", "supervisor", "notify")
+
+
+def flattened(config: Mapping[str, Any], prefix: str = "", into: Flat | None = None) -> Flat:
+    flat = {} if into is None else into
+    for key, value in config.items():
+        if type(value) is not dict:
+            flat[prefix + key] = value
+        elif "py/tuple" in value:  # How Sacred stores a tuple.
+            flat[prefix + key] = value["py/tuple"]
+        else:
+            flattened(value, f"{prefix}{key}.", flat)
+    return flat
+
+
+def substance(flat: Flat) -> Flat:
+    """The settings, other than the seed, that can change what a run computes."""
+    return {key: x for key, x in flat.items() if key.partition(".")[0] not in _BOOKKEEPING}
+
+
+def trial(flat: Flat, run_id: int) -> Hashable:
+    """Equal for repeats of one seed. A longer or differently evaluated run is no new draw."""
+    settings = substance(flat).items()
+    decisive = (each for each in settings if each[0].partition(".")[0] not in _NO_NEW_DRAW)
+    return identity(flat.get("seed", ["run", run_id])), frozenset(
+        (k, identity(x)) for k, x in decisive
+    )
+
+
+def environment(flat: Flat) -> str:
+    """The environment's name, with any arguments. Empty if the config has no `env`."""
+    name = flat.get("env.name", flat.get("env", ""))
+    prefix = "env.kwargs."
+    arguments = [
+        f"{k.removeprefix(prefix)}={shown(flat[k])}" for k in sorted(flat) if k.startswith(prefix)
+    ]
+    return shown(name) + (f"({', '.join(arguments)})" if arguments else "")
+
+
+def identity(value: Any) -> Any:
+    """A hashable stand-in, under which NaN equals itself and 1 equals 1.0, but not True."""
+    if (
+        isinstance(value, str | int | float | None)
+        and not isinstance(value, bool)
+        and value == value
+    ):
+        return value
+    return (json.dumps(value, sort_keys=True, default=str),)
+
+
+def varying(flats: Sequence[Flat]) -> list[str]:
+    """The keys that do not have one value in all configs. A missing key counts as None."""
+    keys = dict.fromkeys(key for flat in flats for key in flat)
+    return [key for key in keys if len({identity(flat.get(key)) for flat in flats}) > 1]
+
+
+def distinct(flats: Iterable[Flat], key: str) -> list[Any]:
+    return list({identity(flat.get(key)): flat.get(key) for flat in flats}.values())
+
+
+def full_key(key: str, known: Iterable[str]) -> str:
+    """`key`, or what it is short for, if some config has it."""
+    known = list(known)
+    for spelling in (key, _SHORT_KEYS.get(key), key.removeprefix("config.")):
+        if spelling in known:
+            return spelling
+    raise InputError(f"These runs have no setting {key}.{suggestion(key, known)}")
+
+
+def grouped(
+    flats: Mapping[int, Flat], by: str | Sequence[str] | None = None
+) -> dict[str, list[int]]:
+    """Run ids under labels such as `algo.lr=0.001`: by these keys, or else by all but the seed."""
+    configs = list(flats.values())
+    if by is None:
+        keys = [key for key in varying(configs) if key != "seed"]
+    else:
+        known = dict.fromkeys(key for flat in configs for key in flat)
+        keys = [full_key(key, known) for key in ([by] if isinstance(by, str) else by)]
+    members: dict[tuple[Any, ...], list[int]] = {}
+    for run_id, flat in flats.items():
+        members.setdefault(tuple(identity(flat.get(key)) for key in keys), []).append(run_id)
+    groups = sorted(members.values(), key=lambda ids: [order(flats[ids[0]].get(k)) for k in keys])
+    firsts = [flats[ids[0]] for ids in groups]
+    labels = _labels(firsts, keys if by is not None else _telling(firsts, keys))
+    return dict(zip(labels, groups, strict=True))
+
+
+def order(value: Any) -> tuple[int, Any]:
+    """A sort key for values of any types: numbers, then the rest as text, then missing ones."""
+    if value is None or value != value:
+        return 2, 0
+    return (0, value) if isinstance(value, int | float) else (1, str(value))
+
+
+def _telling(flats: list[Flat], keys: list[str]) -> list[str]:
+    """Few keys that tell the groups apart: a tuned preset changes many along with `env`."""
+    chosen: list[str] = []
+    kinds = 1
+    for key in sorted(keys, key=lambda key: (key != "group", key not in _LONG_KEYS)):
+        with_key = len({tuple(identity(flat.get(k)) for k in (*chosen, key)) for flat in flats})
+        if with_key > kinds:
+            chosen, kinds = [*chosen, key], with_key
+    return chosen
+
+
+def _labels(flats: list[Flat], keys: list[str]) -> list[str]:
+    if not keys:
+        return [str(flat.get("group") or "all") for flat in flats]
+    labels = [
+        ", ".join(f"{_LONG_KEYS.get(k, k)}={shown(flat.get(k))}" for k in keys) for flat in flats
+    ]
+    if len(set(labels)) == len(labels):
+        return labels
+    return [", ".join(f"{key}={flat.get(key)!r}" for key in keys) for flat in flats]

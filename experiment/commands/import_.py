@@ -1,0 +1,30 @@
+"""Load an archive from `export` under new ids. Runs that are here already are left as they are."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from experiment.commands.shared import open_store
+from experiment.terminal import print_json, print_table
+
+EXAMPLES = ("import runs.zip",)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path)
+
+
+def run(args: Namespace) -> None:
+    from mongo import importing
+    from mongo.archive import Archive
+
+    with Archive(args.file) as archive:
+        runs = importing.checked_runs(archive)
+        imported = importing.import_runs(open_store(args.url), archive, runs)
+    if args.json:
+        print_json(imported)
+    else:
+        rows = [
+            (each.old_id, each.id, "imported" if each.is_new else "already here")
+            for each in imported
+        ]
+        print_table(("id in the archive", "id here", ""), rows)

@@ -1,0 +1,92 @@
+"""Turning a stored run back into a job and the code that ran it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from experiment.config.layers import RECORD, layer
+from experiment.errors import InputError
+from experiment.run import provenance, stored_code
+from experiment.run.checkpoints import INITIAL_POLICY
+from experiment.run.messages import Job
+from experiment.terminal import shown
+from mongo import files
+from mongo.control import Stored
+from mongo.reading import StoredCode
+from mongo.records import Past
+from mongo.store import Store
+from observers.secrets import MARK, Redactor
+from observers.sources import ROOT, is_ours
+
+
+def past_of(run: Stored) -> Past:
+    if run.past is None:
+        raise InputError(f"Run {run.summary.id} was not trained by Rollbook.")
+    return run.past
+
+
+def redacted_keys(run: Stored) -> list[str]:
+    """Settings that held a secret, which the user has to give again."""
+    settings = layer(RECORD, run.summary.config).values
+    return [key for key, value in settings.items() if MARK in shown(value) and key != "group"]
+
+
+def job_for(store: Store, run: Stored, overrides: Mapping[str, Any]) -> Job:
+    """The job that computes the run from its start."""
+    for key in set(redacted_keys(run)) - overrides.keys():
+        raise InputError(
+            f"Run {run.summary.id} did not record the secret in {key}. Add: with {key}=..."
+        )
+    initial_policy = None
+    if run.summary.config["warm_start"]["run"] is not None:
+        stored = files.get(store, filter(None, [run.details.artifacts.get(INITIAL_POLICY)]))
+        if not stored:
+            raise InputError(f"Run {run.summary.id} has lost its {INITIAL_POLICY}.")
+        (initial_policy,) = (file.data for file in stored.values())
+    attempts = run.details.attempts
+    return Job(
+        [(RECORD, layer(RECORD, run.summary.config).values), ("command line", dict(overrides))],
+        seeds=[run.summary.config["seed"]],
+        budgets=[(*each,) for each in past_of(run).budgets],
+        initial_policy=initial_policy,
+        lanes=attempts[-1].machine.get("lanes", 0) if attempts else 0,
+    )
+
+
+def folder_of(run: Stored) -> Path:
+    """The folder that the run was started in, or the present one on another machine."""
+    past = past_of(run)
+    return Path(past.base_dir) if not past.imported and Path(past.base_dir).is_dir() else Path.cwd()
+
+
+def changed_files(store: Store, code: StoredCode, folder: Path) -> list[str]:
+    """The recorded sources that differ on this machine, or are missing."""
+    redact, changed = Redactor([store.url]), []
+    for name, file_id in code.sources.items():
+        data = stored_code.content((ROOT if is_ours(name) else folder) / name)
+        if data is None:
+            changed.append(f"{name} (missing)")
+        elif files.derived_id(redact.source(name, data)) != file_id:
+            changed.append(name)
+    return changed
+
+
+def changed_packages(code: StoredCode) -> list[str]:
+    now = {name: provenance.version(name) for name in code.packages}
+    return [
+        f"{name} {then} → {now[name] or 'not installed'}"
+        for name, then in code.packages.items()
+        if now[name] != then
+    ]
+
+
+def write_code(store: Store, code: StoredCode, parent: Path) -> Path:
+    """Lay the recorded sources out for importing, after checking each against its hash."""
+    stored = files.get(store, code.sources.values())
+    for name, file_id in code.sources.items():
+        if file_id not in stored or files.derived_id(stored[file_id].data) != file_id:
+            raise InputError(f"The stored source file {name} is missing or damaged.")
+    by_path = {
+        code.import_paths.get(name, name): stored[i].data for name, i in code.sources.items()
+    }
+    return stored_code.write(by_path, parent)

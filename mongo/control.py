@@ -1,0 +1,68 @@
+"""Reading a run in order to take it up again, and asking one to stop."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from mongo import reading
+from mongo.reading import Details, Summary
+from mongo.records import Budget, Checkpoint, Past
+from mongo.store import Document, Store, operation
+
+
+class Stored(NamedTuple):
+    """All of a run's document, read at one moment."""
+
+    summary: Summary
+    details: Details
+    past: Past | None
+    """None if Rollbook did not train the run."""
+
+
+@operation
+def read(store: Store, run_ids: Sequence[int]) -> list[Stored]:
+    runs = store.db.runs.find({"_id": {"$in": list(run_ids)}}).sort("_id", 1)
+    return list(map(stored, runs))
+
+
+def stored(run: Document) -> Stored:
+    summary, details, ours = reading.summary(run), reading.details_of(run), run.get("rollbook", {})
+    if "format" not in ours or "supervisor" not in summary.config:
+        return Stored(summary, details, None)
+    past = Past(
+        run_id=run["_id"],
+        seen=_seen(run),
+        attempts=[each._replace(status=each.status or "DIED") for each in details.attempts],
+        budgets=[Budget(**each) for each in ours["budgets"]],
+        checkpoints=[Checkpoint(**each) for each in ours["checkpoints"]],
+        output=details.output,
+        base_dir=run["experiment"]["base_dir"],
+        imported="imported" in ours,
+    )
+    return Stored(summary, details, past)
+
+
+def _seen(run: Document) -> Document:
+    owner = run.get("rollbook", {}).get("owner")
+    fields = {"rollbook.owner": owner, "status": run["status"], "heartbeat": run.get("heartbeat")}
+    # $eq keeps a stored mapping from being a query.
+    return {name: {"$eq": value} for name, value in fields.items()}
+
+
+@operation
+def ask_to_stop(store: Store, run_ids: Sequence[int]) -> None:
+    """A live run sees this with its next heartbeat."""
+    wanted = {"_id": {"$in": list(run_ids)}, "status": "RUNNING", "rollbook.owner": {"$ne": None}}
+    store.db.runs.update_many(wanted, {"$set": {"rollbook.stop_requested": True}})
+
+
+@operation
+def interrupt(store: Store, past: Past) -> None:
+    """End a run that no process is working on, unless one has come to it since it was read."""
+    fields = {
+        "status": "INTERRUPTED",
+        "stop_time": datetime.now(UTC),
+        "rollbook.owner": None,
+        "rollbook.attempts": [each._asdict() for each in past.attempts],
+    }
+    store.db.runs.update_one({"_id": past.run_id, **past.seen}, {"$set": fields})

@@ -1,0 +1,192 @@
+"""Loading an archive's runs into a database, under new ids."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any, NamedTuple
+
+from bson import ObjectId
+from pydantic import TypeAdapter
+
+from experiment.errors import InputError, ServiceError
+from mongo import archive, control, creating, removal, series, views
+from mongo.archive import Archive
+from mongo.files import FileId, Upload, derived_id, put
+from mongo.records import Attempt, Budget, Checkpoint
+from mongo.store import Document, Store, operation
+
+_DOCUMENTS_PER_WRITE = 32
+_PLACEHOLDER = {"status": "IMPORTING", "config": {}, "info": {}, "artifacts": []}
+_TYPES = TypeAdapter(
+    tuple[
+        tuple[int, str | None, dict[str, Any], int | None, list[int], str, str],
+        list[datetime | None],
+        list[dict[str, Any]],
+        list[Attempt],
+        list[Budget],
+        list[Checkpoint],
+    ]
+)
+
+
+class Imported(NamedTuple):
+    old_id: int
+    id: int
+    is_new: bool
+    """False if the database already had the run."""
+
+
+def checked_runs(source: Archive) -> list[Document]:
+    """The archive's runs, once every document in it has proved to be well formed."""
+    try:
+        runs = [_checked(source, number) for number in range(1, source.runs + 1)]
+        if len({run["_id"] for run in runs}) < len(runs):
+            raise ValueError("two runs have one id")
+    except InputError:
+        raise
+    except (*archive.DAMAGE, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"The archive is refused: a record in it is malformed ({error!r:.200})."
+        ) from None
+    return runs
+
+
+def _checked(source: Archive, number: int) -> Document:
+    (run,) = source.documents(f"runs/{number}.bson")
+    summary, details, past = control.stored(run)
+    facts = (*summary[:1], summary.status, summary.config, summary.env_steps, summary.parents)
+    times = [summary.start_time, summary.stop_time, summary.heartbeat]
+    history = [list(each) for each in (past.budgets, past.checkpoints)] if past else [[], []]
+    texts, sections = (details.output, details.fail_trace), [details.host, details.info]
+    _TYPES.validate_python(
+        ((*facts, *texts), times, sections, details.attempts, *history), strict=True
+    )
+    for file_id in archive.file_ids(run):
+        if f"files/{ObjectId(file_id)}" in source.checksums:
+            (_,) = source.documents(f"headers/{file_id}.bson")
+    for document in source.documents(f"metrics/{number}.bson"):
+        if not isinstance(document["name"], str):
+            raise TypeError("a metric's name is not text")
+        if archive.is_packed(run):
+            series.check(document)
+    return run
+
+
+def import_runs(store: Store, source: Archive, runs: list[Document]) -> list[Imported]:
+    """Add the runs that the database lacks. If that fails, what was added is removed."""
+    known = _already_there(store, runs)
+    new = {n: run for n, run in enumerate(runs, 1) if run["_id"] not in known}
+    ids: dict[int, int] = {}
+    try:
+        creating.prepare(store)
+        for run in new.values():
+            ids[run["_id"]] = _hold_an_id(store)
+        all_ids = known | ids
+        for number in new:
+            _import(store, source, number, all_ids)
+    except BaseException:
+        with suppress(ServiceError):
+            removal.remove(store, list(ids.values()))
+        raise
+    return [Imported(run["_id"], all_ids[run["_id"]], run["_id"] in ids) for run in runs]
+
+
+@operation
+def _hold_an_id(store: Store) -> int:
+    return creating.insert_under_new_id(store, _PLACEHOLDER)
+
+
+@operation
+def _already_there(store: Store, runs: list[Document]) -> dict[int, int]:
+    def identity(run: Document) -> str:
+        config = {key: x for key, x in (run.get("config") or {}).items() if key != "warm_start"}
+        times = [run.get(name) for name in ("start_time", "queue_time", "heartbeat")]
+        return repr((times, (run.get("meta") or {}).get("queue_time"), config, run.get("result")))
+
+    fields = ["config", "result", "start_time", "queue_time", "heartbeat", "meta.queue_time"]
+    starts = {"start_time": {"$in": [run.get("start_time") for run in runs]}}
+    here: dict[str, list[int]] = {}
+    for run in store.db.runs.find(starts, fields).sort("_id", -1):
+        here.setdefault(identity(run), []).append(run["_id"])
+    return {run["_id"]: here[key].pop() for run in runs if here.get(key := identity(run))}
+
+
+@operation
+def _import(store: Store, source: Archive, number: int, ids: Mapping[int, int]) -> None:
+    (run,) = source.documents(f"runs/{number}.bson")
+    old_id, run["_id"] = run["_id"], ids[run["_id"]]
+    removal.remove_data(store, [run["_id"]])  # Whatever an earlier try has left.
+    _relink_files(store, source, run)
+    links = _put_metrics(store, run, source.documents(f"metrics/{number}.bson"))
+    run["info"] = (run.get("info") or {}) | {"metrics": links}
+    ours = run["rollbook"] = run.get("rollbook", {}) | {"owner": None, "launch": None}
+    parents = ours.get("parents", [])
+    ours["parents"] = [ids[each] for each in parents if each in ids]
+    left = [each for each in parents if each not in ids]
+    ours["imported"] = {"id": old_id, "time": datetime.now(UTC), "parents_left_behind": left}
+    warm_start = run.get("config", {}).get("warm_start")
+    if archive.is_packed(run) and isinstance(warm_start, dict) and warm_start.get("run") in parents:
+        warm_start["run"] = ids.get(warm_start["run"], warm_start["run"])
+    run["status"] = "INTERRUPTED" if run["status"] == "RUNNING" else run["status"]
+    store.db.runs.replace_one({"_id": run["_id"]}, run)
+    if archive.is_packed(run):
+        views.refresh(store, {run["_id"]: len(ours["attempts"])})
+
+
+def _put_metrics(store: Store, run: Document, documents: Iterator[Document]) -> list[Document]:
+    """Returns the links that Sacred keeps in `info`, for the documents of stock Sacred."""
+    packed, links = archive.is_packed(run), []
+    renamed = (each | {"_id": ObjectId(), "run_id": run["_id"]} for each in documents)
+    while batch := list(islice(renamed, _DOCUMENTS_PER_WRITE)):
+        (store.db.metric_chunks if packed else store.db.metrics).insert_many(batch)
+        links += (
+            [] if packed else [{"name": each["name"], "id": str(each["_id"])} for each in batch]
+        )
+    return links
+
+
+def _relink_files(store: Store, source: Archive, run: Document) -> None:
+    """Store the run's files under ids of our own making, so that an archive can replace none."""
+    attempts = run.get("rollbook", {}).get("attempts") or [{"id": ""}]
+    tags = {"run_id": run["_id"], "attempt": attempts[-1]["id"]}
+    names: dict[FileId, tuple[FileId, str | None]] = {}
+
+    def has(old: FileId) -> bool:
+        return f"files/{old}" in source.checksums
+
+    def new_id(old: FileId, own_name: str | None = None) -> FileId:
+        checksum = source.checksums[f"files/{old}"]
+        new = derived_id(f"{own_name} {checksum}".encode()) if own_name else ObjectId(checksum[:24])
+        names[new] = (old, own_name)
+        return new
+
+    for section, field in [
+        (run, "resources"),
+        *((x, "sources") for x in archive.code_sections(run)),
+    ]:
+        section[field] = [[name, new_id(old)] for name, old in section.get(field) or [] if has(old)]
+    run["artifacts"] = [
+        each | {"file_id": new_id(each["file_id"], f"artifact://runs/{run['_id']}/{each['name']}")}
+        for each in run.get("artifacts") or []
+        if has(each["file_id"])
+    ]
+    for each in run.get("rollbook", {}).get("checkpoints", []):
+        name = f"checkpoint://runs/{run['_id']}/{each['env_steps']}.npz"
+        each["file"] = (
+            new_id(each["file"], name) if has(each["file"]) else derived_id(name.encode())
+        )
+    with ExitStack() as stack:
+        uploads = {}
+        for new, (old, own_name) in names.items():
+            (stored,) = source.documents(f"headers/{old}.bson")
+            header: Document = {
+                k: stored[k] for k in ("filename", "contentType", "metadata") if k in stored
+            }
+            content = stack.enter_context(source.open(f"files/{old}"))
+            uploads[new] = (
+                Upload(header | {"filename": own_name}, content, tags)
+                if own_name
+                else Upload(header, content, {})
+            )
+        put(store, uploads)

@@ -1,0 +1,134 @@
+"""Installing and starting Omniboard, behind the guard in omniboard_guard.cjs."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+from pymongo.errors import OperationFailure
+
+from experiment import folders
+from experiment.errors import InputError, ServiceError
+from mongo import reading, removal
+from mongo.embedded import HOST, free_port
+from mongo.programs import find_or_install
+from mongo.store import Store, operation
+
+VERSION = "2.16.1"
+DEFAULT_PORT = 9000
+_GUARD = Path(__file__).with_name("omniboard_guard.cjs")
+_COLUMNS = {
+    "group": "config.group",
+    "algo": "config.algo.name",
+    "env": "config.env.name",
+    "seed": "config.seed",
+    "lr": "config.algo.lr",
+    "steps": "rollbook.env_steps",
+}
+
+
+class Board(NamedTuple):
+    url: str
+    """With the token that lets a browser in."""
+    process: subprocess.Popen[str]
+
+
+@contextmanager
+def serving(store: Store, port: int | None) -> Iterator[Board]:
+    """Omniboard on loopback, for as long as the block and this process last."""
+    chosen = free_port(port or DEFAULT_PORT)
+    if port and chosen != port:
+        raise InputError(f"Port {port} is in use, or is not ours to use.")
+    run_ids, token = set(reading.find_ids(store, None)), secrets.token_urlsafe(24)
+    has_our_columns = _add_columns(store)
+    node, script = _installed()
+    # Secrets go in the environment, since every user can read a command line.
+    environment = {
+        "MONGO_URI": store.url,
+        "PORT": str(chosen),
+        "NODE_ENV": "production",
+        "npm_package_version": VERSION,
+        "ROLLBOOK_BOARD_TOKEN": token,
+        "ROLLBOOK_BOARD_COLUMNS": json.dumps(_COLUMNS if has_our_columns else None),
+    }
+    command = [str(node), "--no-warnings", "--require", str(_GUARD), str(script)]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=environment,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            assert process.stdout
+            if not (listening := process.stdout.readline().strip()).isdecimal():
+                raise ServiceError("Omniboard did not start.")
+            yield Board(f"http://{HOST}:{listening}/?token={token}", process)
+        finally:
+            process.kill()
+            # Omniboard can delete a run, but knows nothing of its chunks and checkpoints.
+            with suppress(InputError, ServiceError):
+                if deleted := run_ids - set(reading.find_ids(store, None)):
+                    removal.remove_data(store, list(deleted))
+
+
+@operation
+def _add_columns(store: Store) -> bool:
+    """Give a database that has our runs its columns, once. Another program's is left alone."""
+    if store.embedded is None and not store.db.runs.find_one(
+        {"rollbook.format": {"$exists": True}}, ["_id"]
+    ):
+        return False
+    with suppress(OperationFailure):  # A user who may only read.
+        if not store.db.counters.find_one({"_id": "omniboard columns"}):
+            for name, path in _COLUMNS.items():
+                column = {"$setOnInsert": {"config_path": path}}
+                store.db["omniboard.custom.columns"].update_one({"name": name}, column, upsert=True)
+            store.db.counters.replace_one({"_id": "omniboard columns"}, {}, upsert=True)
+    return store.db["omniboard.custom.columns"].count_documents(
+        {"name": {"$in": list(_COLUMNS)}}
+    ) == len(_COLUMNS)
+
+
+def _installed() -> tuple[Path, Path]:
+    """Node and Omniboard's script."""
+    npm = find_or_install("npm", "nodejs", "20")
+    node = (
+        npm.with_name("node")
+        if npm.with_name("node").exists()
+        else find_or_install("node", "nodejs", "20")
+    )
+    folder = folders.cache() / "programs" / f"omniboard-{VERSION}"
+    package, complete = folder / "node_modules" / "omniboard", folder / ".complete"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not complete.exists():
+            print(f"Installing Omniboard {VERSION} from npm into {folder}, once.", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            quiet = (
+                "--ignore-scripts",
+                "--no-audit",
+                "--no-fund",
+                "--no-update-notifier",
+                "--loglevel=error",
+            )
+            install = subprocess.run(
+                [npm, "install", "--prefix", folder, *quiet, f"omniboard@{VERSION}"],
+                env=os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+                stdout=sys.stderr,
+            )
+            if install.returncode:
+                raise ServiceError("npm could not install Omniboard. Check the network.")
+            # 300 MB of tools that built the page, which is already built.
+            shutil.rmtree(package / "web" / "node_modules", ignore_errors=True)
+            complete.touch()
+    return node, package / "dist" / "index.js"
