@@ -93,10 +93,9 @@ def grouped(
     members: dict[tuple[Any, ...], list[int]] = {}
     for run_id, flat in flats.items():
         members.setdefault(tuple(identity(flat.get(key)) for key in keys), []).append(run_id)
-    groups = sorted(members.values(), key=lambda ids: [order(flats[ids[0]].get(k)) for k in keys])
-    firsts = [flats[ids[0]] for ids in groups]
-    labels = _labels(firsts, keys if by is not None else _telling(firsts, keys))
-    return dict(zip(labels, groups, strict=True))
+    named = keys if by is not None else _telling([flats[ids[0]] for ids in members.values()], keys)
+    groups = sorted(members.values(), key=lambda ids: [order(flats[ids[0]].get(k)) for k in named])
+    return dict(zip(_labels([flats[ids[0]] for ids in groups], named), groups, strict=True))
 
 
 def order(value: Any) -> tuple[int, Any]:

@@ -9,8 +9,10 @@ const address = process.env.ROLLBOOK_BOARD_INTERFACE || "127.0.0.1";
 const columns = JSON.parse(process.env.ROLLBOOK_BOARD_COLUMNS || "null");
 if (!token) throw new Error("ROLLBOOK_BOARD_TOKEN is not set.");
 const LOCAL_HOST = /^(127\.0\.0\.1|localhost)(:\d+)?$/;
+// No inline script runs, so neither can text from a record that Omniboard takes for markup.
 const PAGE_POLICY =
-  "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'";
+  "default-src 'self' data: blob: 'unsafe-inline'; script-src 'self' 'unsafe-eval'; " +
+  "frame-ancestors 'self'; form-action 'self'";
 // An HTML or SVG artifact is shown in a frame, and must not act as the page does.
 const DATA_POLICY = "sandbox; default-src data: 'unsafe-inline'; frame-ancestors 'self'";
 
@@ -54,7 +56,7 @@ function tableState() {
 function entryPage() {
   const state = JSON.stringify(columns && JSON.stringify(tableState()));
   return `<!doctype html><title>Omniboard</title><script>
-    const key = "default|RunsTable", state = ${state};
+    const key = "default|RunsTable|1", state = ${state};
     if (state && !localStorage.getItem(key)) localStorage.setItem(key, state);
     location.replace("/sacred");
   </script>`;
@@ -76,6 +78,7 @@ function admit(request, response) {
   if (isLocal && isToken(offered)) {
     response.setHeader("Set-Cookie", `${cookie}${token}; HttpOnly; SameSite=Strict; Path=/`);
     if (!request.url.startsWith("/?")) return true;
+    response.setHeader("Content-Security-Policy", "frame-ancestors 'none'");
     response.setHeader("Content-Type", "text/html; charset=utf-8");
     response.end(entryPage());
     return false;

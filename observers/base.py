@@ -19,6 +19,9 @@ class SeedObserver(RunObserver):
     def seed_info(self, seed: int, values: Mapping[str, Any]) -> None:
         """The seed has these entries for its own `info`."""
 
+    def seed_output(self, seed: int, text: str) -> None:
+        """The text closes this seed's output, and no other's."""
+
     def seed_artifact(self, seed: int, file: File) -> None:
         """The seed has produced a file, which replaces any of the same name."""
 

@@ -69,6 +69,7 @@ class Recorder(SeedObserver):
         self._attempts: dict[int, list[Attempt]] = {}
         self._flushing, self._noting = Lock(), Lock()
         self._info: Document = {}
+        self._closing: dict[int, str] = {}
         self._output = self._raw_output = ""
 
     def queued_event(
@@ -160,6 +161,11 @@ class Recorder(SeedObserver):
     def seed_info(self, seed: int, values: Mapping[str, Any]) -> None:
         self._outbox.set_info(seed, self._plain(values))
 
+    def seed_output(self, seed: int, text: str) -> None:
+        with self._noting:
+            self._closing[seed] = text
+            self._store_output(seed)
+
     def seed_artifact(self, seed: int, file: File) -> None:
         if (file.content_type or "").startswith("text/"):
             file = file._replace(data=self._redact.file(file.data))
@@ -243,9 +249,12 @@ class Recorder(SeedObserver):
             if text != self._raw_output:
                 self._raw_output, self._output = text, self._redact.text(tidy(text))
                 for seed in self._attempts:
-                    past = self._brief.pasts.get(seed)
-                    output = tidy(past.output + self._output) if past else self._output
-                    self._outbox.set_output(seed, output)
+                    self._store_output(seed)
+
+    def _store_output(self, seed: int) -> None:
+        past = self._brief.pasts.get(seed)
+        own = self._output + self._closing.get(seed, "")
+        self._outbox.set_output(seed, tidy(past.output + own) if past else own)
 
     def _plain(self, value: Any) -> Any:
         return self._redact.value(flatten(value))

@@ -65,7 +65,9 @@ def gather(ready: Ready, modules: Iterable[str]) -> Provenance:
 def packages(modules: Iterable[str]) -> list[str]:
     """`name==version` for the distributions that these top-level modules come from."""
     names = {name for module in modules for name in _distributions().get(module, [])}
-    return [f"{name}=={metadata.version(name)}" for name in sorted(names, key=str.lower)]
+    found = {name: metadata.distribution(name) for name in sorted(names, key=str.lower)}
+    # setuptools puts its private copies of some packages on the path.
+    return [f"{n}=={x.version}" for n, x in found.items() if Path(str(x.locate_file(""))).parent.name != "setuptools"]
 
 
 _distributions = functools.cache(metadata.packages_distributions)

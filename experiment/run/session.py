@@ -196,10 +196,10 @@ class Session:
         )
         result = "" if ended.result is None else f", eval/return {ended.result:.6g}"
         line = f"Seed {ended.seed} is {ended.status} at step {outcome.env_steps:,}{result}.\n"
-        self._transcript.write(line)
         trace = ended.reason.splitlines(keepends=True) if ended.reason else None
         ending = Ending(ended.status, datetime.now(UTC), ended.result, trace)
         for observer in self._observers:
+            observer.seed_output(ended.seed, line)
             observer.seed_ended(ended.seed, ending, ended.exit_code or 0)
 
     def _conclusion(self, spool: Spool) -> Launched:
