@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt
+# In the default mode, any folder named analysis in the working directory would hide our package.
+EDITABLE := --config-settings editable_mode=compat --editable
 
-.PHONY: run test lint bench pins
+.PHONY: run test lint browser bench pins
 
 # Train PPO on CartPole. Pass settings as in: make run ARGS="with seeds=8"
 run: .venv/core
 	$(BIN)/python -m experiment $(ARGS)
 
-test: lint
+test: lint browser
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: .venv/dev
@@ -16,6 +18,13 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests of Omniboard use this machine's Chromium, or else Debian's, or else Playwright's.
+browser: .venv/dev
+	@command -v chromium >/dev/null || command -v google-chrome >/dev/null \
+		|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
+			&& apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium >/dev/null; } \
+		|| $(BIN)/playwright install --only-shell chromium
 
 bench: .venv/dev
 	$(BIN)/python benchmarks/speed.py $(ARGS)
@@ -31,10 +40,10 @@ $(BIN)/python:
 
 .venv/core: setup.cfg pins.txt | $(BIN)/python
 	@echo "Installing Rollbook into .venv"
-	$(INSTALL) --editable .
+	$(INSTALL) $(EDITABLE) .
 	@touch $@
 
 .venv/dev: setup.cfg pins.txt | $(BIN)/python
 	@echo "Installing Rollbook and its test tools into .venv"
-	$(INSTALL) --editable ".[dev,notebook,notify,parquet]"
+	$(INSTALL) $(EDITABLE) ".[dev,notebook,notify,parquet]"
 	@touch .venv/core $@

@@ -47,7 +47,7 @@ def wide(
         span = slice(start, start := start + len(steps))
         for name, points in by_run.pop(run_id).items():
             columns[name][span][rows[name]] = points.values
-            if points.timestamps.size:
+            if times and points.timestamps.size:
                 stamps[span][rows[name]] = points.timestamps
     index: dict[str, Any] = {
         "run_id": np.repeat(np.array(ids or np.empty(0, int)), sizes),

@@ -36,7 +36,7 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, BSONError, EOFError, RuntimeError, Not
 def file_ids(run: Document) -> list[FileId]:
     """Every file that a run's document names."""
     pairs = [pair for code in code_sections(run) for pair in code.get("sources") or []]
-    ids = [file_id for _, file_id in (*pairs, *(run.get("resources") or []))]
+    ids = [file_id for _, file_id in pairs]
     ids += [each["file_id"] for each in run.get("artifacts") or []]
     return ids + [each["file"] for each in run.get("rollbook", {}).get("checkpoints", [])]
 

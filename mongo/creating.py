@@ -27,7 +27,7 @@ _INDEXES = {
 def code_document(code: Code) -> Document:
     """The fields that name a run's code, once its sources are stored."""
     return {
-        "sources": [[name, files.derived_id(data)] for name, data in sorted(code.sources.items())],
+        "sources": [[name, files.derived_id(data)] for name, data in code.sources.items()],
         "import_paths": sorted(map(list, code.import_paths.items())),
         "dependencies": list(code.packages),
     }

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pymongo import DeleteMany, ReplaceOne, UpdateOne
 
@@ -108,7 +108,7 @@ def _put_files(store: Store, updates: Mapping[int, Document], folder: Path) -> d
     pointers: dict[int, Document] = {}
     for run_id, update in updates.items():
         tags = {"run_id": run_id, "attempt": update["attempt"]}
-        pointers[run_id] = _artifacts(update, tags, uploads) | _resources(update, uploads)
+        pointers[run_id] = _artifacts(update, tags, uploads) | _resources(update)
         if update["checkpoint"]:
             pointers[run_id] |= _put_checkpoint(
                 store, Checkpoint(*update["checkpoint"]), tags, folder
@@ -125,16 +125,17 @@ def _artifacts(update: Document, tags: Document, uploads: dict[FileId, Upload]) 
         file_id = files.derived_id(path.encode() + file.data)
         links.append({"name": file.name, "file_id": file_id})
         uploads[file_id] = Upload.of(file._replace(name=path), tags)
-    replaced = {"$in": ["$$this.name", {"$literal": [link["name"] for link in links]}]}
-    return {"artifacts": _appended("$artifacts", {"$not": replaced}, links)} if links else {}
+    kept = _not_in("$$this.name", [link["name"] for link in links])
+    return {"artifacts": _appended("$artifacts", kept, links)} if links else {}
 
 
-def _resources(update: Document, uploads: dict[FileId, Upload]) -> Document:
-    links = []
-    for file in map(File._make, update["resources"]):
-        links.append([file.name, files.derived_id(file.data)])
-        uploads[files.derived_id(file.data)] = Upload.of(file)
-    return {"resources": {"$setUnion": ["$resources", {"$literal": links}]}} if links else {}
+def _resources(update: Document) -> Document:
+    pairs = update["resources"]
+    return {"resources": _appended("$resources", _not_in("$$this", pairs), pairs)} if pairs else {}
+
+
+def _not_in(expression: str, items: list[Any]) -> Document:
+    return {"$not": {"$in": [expression, {"$literal": items}]}}
 
 
 def _put_checkpoint(store: Store, checkpoint: Checkpoint, tags: Document, folder: Path) -> Document:
@@ -155,7 +156,7 @@ def _put_checkpoint(store: Store, checkpoint: Checkpoint, tags: Document, folder
     return {"rollbook.checkpoints": {"$slice": [pointers, -CHECKPOINTS_KEPT]}}
 
 
-def _appended(field: str, keep: Document, items: list[Document]) -> Document:
+def _appended(field: str, keep: Document, items: list[Any]) -> Document:
     return {"$concatArrays": [{"$filter": {"input": field, "cond": keep}}, {"$literal": items}]}
 
 

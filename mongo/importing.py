@@ -161,11 +161,10 @@ def _relink_files(store: Store, source: Archive, run: Document) -> None:
         names[new] = (old, own_name)
         return new
 
-    for section, field in [
-        (run, "resources"),
-        *((x, "sources") for x in archive.code_sections(run)),
-    ]:
-        section[field] = [[name, new_id(old)] for name, old in section.get(field) or [] if has(old)]
+    for code in archive.code_sections(run):
+        code["sources"] = [
+            [name, new_id(old)] for name, old in code.get("sources") or [] if has(old)
+        ]
     run["artifacts"] = [
         each | {"file_id": new_id(each["file_id"], f"artifact://runs/{run['_id']}/{each['name']}")}
         for each in run.get("artifacts") or []

@@ -39,7 +39,7 @@ class _Run:
     tails: dict[tuple[str, str], _Tail] = field(default_factory=lambda: defaultdict(_Tail))
     fields: Document = field(default_factory=dict)
     artifacts: dict[str, File] = field(default_factory=dict)
-    resources: list[File] = field(default_factory=list)
+    resources: set[tuple[str, str]] = field(default_factory=set)
     checkpoint: Checkpoint | None = None
     ending: Ending | None = None
 
@@ -111,9 +111,9 @@ class Outbox:
         with self._lock:
             self._run(seed).artifacts[file.name] = file
 
-    def add_resource(self, seed: int, file: File) -> None:
+    def add_resource(self, seed: int, name: str, md5: str) -> None:
         with self._lock:
-            self._run(seed).resources.append(file)
+            self._run(seed).resources.add((name, md5))
 
     def add_checkpoint(self, seed: int, checkpoint: Checkpoint) -> None:
         with self._lock:
@@ -165,7 +165,7 @@ def _update(seed: int, run: _Run) -> Document:
         "fields": run.fields,
         "chunks": [chunk for key, tail in run.tails.items() for chunk in _chunks(*key, tail)],
         "artifacts": list(run.artifacts.values()),
-        "resources": run.resources,
+        "resources": sorted(run.resources),
         "checkpoint": run.checkpoint,
         "ending": run.ending and _ending_fields(run.ending),
     }

@@ -6,7 +6,7 @@ from mongo import creating, files
 from mongo.files import FileId, Upload
 from mongo.store import Document, Store, operation
 
-_SHARED_FILES = ("experiment.sources", "rollbook.later_code.sources", "resources")
+_SHARED_FILES = ("experiment.sources", "rollbook.later_code.sources")
 
 
 @operation

@@ -10,6 +10,7 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+from sacred.dependencies import get_digest
 from sacred.serializer import flatten
 
 from experiment.errors import InputError
@@ -128,9 +129,9 @@ class Recorder(SeedObserver):
                 self._outbox.add_points(seed, name, points)
 
     def resource_event(self, filename: str) -> None:
-        file = File(filename, self._redact.file(Path(filename).read_bytes()))
+        md5 = get_digest(filename)
         for seed in self._attempts:
-            self._outbox.add_resource(seed, file)
+            self._outbox.add_resource(seed, filename, md5)
 
     def artifact_event(
         self,

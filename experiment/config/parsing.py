@@ -93,6 +93,8 @@ def _from_yaml(data: bytes) -> Any:
         return yaml.load(data)
     except MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(f"{place}{error.problem or error.context}") from None
+        problem = str(error.problem or error.context)
+        too_deep = problem.startswith("maximum depth")
+        raise ValueError(place + ("it is nested too deeply" if too_deep else problem)) from None
     except (YAMLError, TypeError) as error:
         raise ValueError(str(error).partition("\n")[0]) from None

@@ -33,7 +33,7 @@ _CONTINUOUS = {
 
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("ppo", "gymnax/CartPole-v1"): {"algo.lr": _annealed(1e-3)},
-    ("ppo", "gymnax/Acrobot-v1"): {"algo.lr": _annealed(1e-3)},
+    ("ppo", "gymnax/Acrobot-v1"): {"algo.lr": _annealed(1e-3), "algo.normalise_observations": True},
     ("ppo", "gymnax/Pendulum-v1"): _CONTINUOUS | {"steps": 300_000, "algo.gamma": 0.95},
     ("ppo", "gymnax/*-MinAtar"): {
         "steps": 10_000_000,

@@ -12,7 +12,7 @@ from experiment.run.messages import Ready
 from mongo.files import File
 from mongo.records import Code
 from mongo.store import Document
-from observers.sources import imported_sources, is_installed
+from observers.sources import imported_sources, is_installed, is_ours
 
 DIFF_NAME = "uncommitted.diff"
 _MAX_DIFF_BYTES = 5 * 2**20
@@ -54,8 +54,10 @@ def gather(ready: Ready, modules: Iterable[str]) -> Provenance:
         name: (import_path, Path(path), data)
         for name, import_path, path, data in here + ready.sources
     }
+    # Omniboard lists them in this order: the user's files, the learning code, and then the rest.
+    names = sorted(files, key=lambda name: (is_ours(name), "/rl/" not in name, name))
     code = Code(
-        {name: data for name, (_, _, data) in files.items()},
+        {name: files[name][2] for name in names},
         {name: import_path for name, (import_path, _, _) in files.items() if name != import_path},
         packages({*ready.modules, *modules}),
     )
@@ -67,7 +69,11 @@ def packages(modules: Iterable[str]) -> list[str]:
     names = {name for module in modules for name in _distributions().get(module, [])}
     found = {name: metadata.distribution(name) for name in sorted(names, key=str.lower)}
     # setuptools puts its private copies of some packages on the path.
-    return [f"{n}=={x.version}" for n, x in found.items() if Path(str(x.locate_file(""))).parent.name != "setuptools"]
+    return [
+        f"{n}=={x.version}"
+        for n, x in found.items()
+        if Path(str(x.locate_file(""))).parent.name != "setuptools"
+    ]
 
 
 _distributions = functools.cache(metadata.packages_distributions)

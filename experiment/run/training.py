@@ -164,4 +164,6 @@ def _stored(report: Report, folder: Path) -> Iterator[Event]:
 def _described(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in DISK_FULL:
         return f"{disk_message(error)}\n"
+    # JAX adds a note on the frames that it hides, which would stand where the cause should.
+    error.__notes__ = [x for x in getattr(error, "__notes__", []) if "JAX_TRACEBACK" not in x]
     return "".join(traceback.format_exception(error))

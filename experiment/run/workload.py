@@ -41,10 +41,12 @@ def form_for(config: Config, seeds: int, job: Job) -> Form:
         config.parallel == "auto" and jax.default_backend() != "cpu"
     )
     devices = jax.local_device_count()
+    # Philox compiles in half the time, but it cannot be sharded, and users' code may call
+    # jax.random.poisson, which needs Threefry.
+    philox = catalogue.is_built_in(config) and not vectorised and jax.default_backend() == "cpu"
     return Form(
         hyper=tuple(config.algo.hyperparameters()),
-        # Philox compiles in half the time, but jax.random.poisson needs Threefry.
-        prng="philox2x32" if catalogue.is_built_in(config) else "threefry2x32",
+        prng="philox2x32" if philox else "threefry2x32",
         lanes=-(-max(seeds, job.lanes) // devices) * devices if vectorised else 0,
         warm_start=job.initial_policy is not None,
     )

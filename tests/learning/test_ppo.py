@@ -1,0 +1,48 @@
+"""PPO on problems whose answers are known."""
+
+import pytest
+from support.cli import ENVS, train
+
+import analysis
+
+SMALL = ("net.hidden=[16]", "algo.rollout_steps=32", "algo.lr=linear(0.02,0)", "steps=20000")
+
+
+def last(metric, *settings):
+    return analysis.load(train(*settings)).metrics(metric)[metric].iloc[-1]
+
+
+def test_critic_bootstraps_through_a_time_limit(store):
+    value = last("train/value", f"env={ENVS}:Constant", "algo.gamma=0.9", *SMALL)
+    assert value == pytest.approx(10, abs=0.05)
+
+
+def test_critic_does_not_bootstrap_through_termination(store):
+    ending = ("env.kwargs.terminates=true", "algo.gae_lambda=1", "algo.rollout_steps=30")
+    value = last(
+        "train/value", f"env={ENVS}:Constant", "algo.gamma=0.9", *ending, SMALL[0], *SMALL[2:]
+    )
+    assert value == pytest.approx(sum((1 - 0.9**n) / 0.1 for n in range(1, 6)) / 5, abs=0.05)
+
+
+def test_masked_actions_are_never_taken_and_the_best_legal_one_is_learned(store):
+    score = last("eval/return", f"env={ENVS}:Masked", "eval.episodes=2000", *SMALL)
+    assert score == pytest.approx(0.75 * 3 + 0.25 * 2, abs=0.04)
+
+
+def test_continuous_actions_are_learned_within_their_bounds(store):
+    normalised = ("algo.normalise_rewards=true", "algo.normalise_observations=true")
+    assert last("eval/return", f"env={ENVS}:Target", *normalised, *SMALL) > -0.2
+
+
+def test_the_default_run_solves_cartpole(store):
+    (run,) = analysis.load(train())
+    assert run.result >= 490
+    assert 15 < run.info["random_return"] < 35
+
+
+def test_a_cnn_trains_on_images(store):
+    small = ("steps=2048", "algo.num_envs=4", "net.channels=[4]", "net.hidden=[8]")
+    (run,) = analysis.load(train("env=Breakout-MinAtar", "cnn", *small))
+    assert b"actor/net/Conv_0/kernel" in run.artifacts["policy.npz"].data
+    assert run.status == "COMPLETED"

@@ -1,0 +1,7 @@
+import faults
+
+
+def test_random_kills_change_no_bit():
+    kills, equal = faults.trial(wanted=10, steps=400_000, seed=1)
+    assert kills.total() == 10
+    assert equal == [True] * len(equal)
