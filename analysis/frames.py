@@ -40,7 +40,9 @@ def wide(
     layouts = [_rows(by_run[run_id]) for run_id in ids]
     sizes = [len(steps) for steps, _ in layouts]
     is_text = {n for each in by_run.values() for n, p in each.items() if p.values.dtype == object}
-    columns = {n: np.full(sum(sizes), np.nan, object if n in is_text else float) for n in names}
+    # One large block gets huge pages from the system, and fills several times faster.
+    columns = dict(zip(names, np.full((len(names), sum(sizes)), np.nan), strict=True))
+    columns |= {name: columns[name].astype(object) for name in is_text}
     stamps = np.full(sum(sizes) if times else 0, np.datetime64("NaT", "ms"), TIME_TYPE)
     start = 0
     for run_id, (steps, rows) in zip(ids, layouts, strict=True):
@@ -106,8 +108,9 @@ def aligned(series: Mapping[int, Points], points: int | None) -> pd.DataFrame:
 def curve(points: Points) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Rising steps. Of a step that is repeated, the last value counts."""
     values = points.values
-    if values.dtype == object:
-        values = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float)
+    values = np.asarray(
+        pd.to_numeric(values, "coerce") if values.dtype == object else values, float
+    )
     steps, last = np.unique(points.steps[::-1], return_index=True)
     return steps[steps == steps], values[::-1][last][steps == steps]
 

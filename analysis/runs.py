@@ -1,6 +1,8 @@
 """A selection of runs."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
@@ -27,6 +29,18 @@ def load(selector: Selector = None, url: str | None = None) -> "Runs":
     return Runs(store, reading.find_ids(store, selector))
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Reading makes many objects and no cycles, so searching for cycles meanwhile is time lost."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Runs(Sequence[Run]):
     """Which runs these are is fixed. Everything about them is read anew by each call."""
 
@@ -45,6 +59,7 @@ class Runs(Sequence[Run]):
     def summaries(self) -> list[Summary]:
         return reading.summaries(self.store, self.ids)
 
+    @_without_collecting()
     def table(self) -> pd.DataFrame:
         """A row per run, with the config flattened into columns."""
         return frames.table(self.summaries())
@@ -63,6 +78,7 @@ class Runs(Sequence[Run]):
                 raise InputError(f"None of these runs has a metric {missing[0]}.{near}")
         return by_run
 
+    @_without_collecting()
     def metrics(self, *names: str, times: bool = False) -> pd.DataFrame:
         """Columns `run_id`, `step`, `time` if asked for, and one per metric; no name means all."""
         names = tuple(

@@ -36,7 +36,10 @@ def fingerprints(group: str) -> list[dict[str, bytes]]:
     runs, found = analysis.load(group), []
     series = runs.series()
     for run in sorted(runs, key=lambda run: run.config["seed"]):
-        arrays = {n: p.steps.tobytes() + p.values.tobytes() for n, p in series[run.id].items()}
+        arrays = {
+            n: p.steps.tobytes() + p.values.astype(float).tobytes()
+            for n, p in series[run.id].items()
+        }
         for name in ("policy.npz", "best_policy.npz"):
             arrays |= {
                 name + path: x.tobytes()

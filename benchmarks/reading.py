@@ -42,12 +42,15 @@ def fill_runs(store: Store, count: int, *, ours: bool) -> None:
     )
 
 
-def fill_metrics(ours: Store, stock: Store, count: int) -> None:
+def fill_metrics(ours: Store, stock: Store, count: int, kind: str = "float32") -> None:
     """The same numbers in both. Stock Sacred's database has no index on them."""
     rng, steps = np.random.default_rng(0), np.arange(1, POINTS + 1) * 512
     times = np.datetime64("2027-01-01", "ms") + steps
     for run_id in range(1, count + 1):
-        drawn = {f"metric{n:02}": Points(steps, rng.random(POINTS), times) for n in range(METRICS)}
+        drawn = {
+            f"metric{n:02}": Points(steps, rng.random(POINTS, kind).astype(float), times)
+            for n in range(METRICS)
+        }
         chunks = (c for name, points in drawn.items() for c in series.packed(name, "a", 0, points))
         ours.db.metric_chunks.insert_many({"run_id": run_id, **chunk} for chunk in chunks)
         views.refresh(ours, {run_id: 1})
@@ -93,6 +96,12 @@ def best(reader: str, store: Store, tries: int) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument(
+        "--values",
+        choices=("float32", "float64"),
+        default="float32",
+        help="training measures float32",
+    )
     parser.add_argument("--read", help=argparse.SUPPRESS)
     parser.add_argument("--fill", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -102,13 +111,13 @@ def main() -> None:
         ours, stock, wide = stores()
         fill_runs(ours, args.runs, ours=True)
         fill_runs(stock, args.runs, ours=False)
-        fill_metrics(ours, stock, args.runs)
+        fill_metrics(ours, stock, args.runs, args.values)
         fill_runs(wide, TABLE_RUNS, ours=True)
         return print("null")
     print_machine()
     with private_home():
         # In another process, since a child's peak memory starts at its parent's.
-        timed([sys.executable, __file__, "--fill", "--runs", str(args.runs)])
+        timed([sys.executable, __file__, "--fill", *sys.argv[1:]])
         ours, stock, wide = stores()
         print_header("Database", "analysis, s", "incense, s", "Ratio", "Equal", "Peak / frame")
         for name, store in (("Rollbook's", ours), ("Stock Sacred's", stock)):

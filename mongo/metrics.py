@@ -26,7 +26,7 @@ def read(
     by_run: dict[int, RunMetrics] = defaultdict(dict)
     for source, ids in ((series.read, list(packed)), (_read_stock, stock)):
         for (run_id, name), points in source(store, ids, names, times=times) if ids else ():
-            if points.size:
+            if len(points.steps):
                 _add(by_run[run_id], name, points)
     return dict(by_run)
 
@@ -43,12 +43,11 @@ def _add(metrics: RunMetrics, name: str, points: Points) -> None:
     if name in metrics:
         points = Points.joined([metrics[name], points])
     # Metrics that are logged together can share their steps, which halves the memory.
-    for other in list(metrics.values())[-1:]:
-        if (
-            other.steps.dtype == points.steps.dtype
-            and other.steps.tobytes() == points.steps.tobytes()
-        ):
-            points = points._replace(steps=other.steps)
+    steps = next(reversed(metrics.values())).steps if metrics else points.steps
+    if steps is not points.steps and steps.dtype == points.steps.dtype:
+        points = (
+            points._replace(steps=steps) if steps.tobytes() == points.steps.tobytes() else points
+        )
     metrics[name] = points
 
 

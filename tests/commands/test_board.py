@@ -61,11 +61,12 @@ def test_a_browser_sees_the_table_a_plot_a_source_and_artifacts(store, board, pa
 
     page.reload()
     page.get_by_text("►").first.click()
-    expect(page.locator(".js-plotly-plot .scatterlayer .trace")).to_have_count(1)
+    # Omniboard draws each curve twice: as it is, and smoothed.
+    expect(page.locator(".js-plotly-plot .scatterlayer .trace")).to_have_count(2)
     drawn = page.locator(".js-plotly-plot").evaluate(
         "plot => plot.data.map(x => [x.x.length, x.y.at(-1)])"
     )
-    assert drawn == [[100_000, 1_999_999]]
+    assert drawn == [[100_000, 1_999_999]] * 2
     page.get_by_text("Artifacts").click()
     page.get_by_text("notes.txt").first.click()
     expect(page.get_by_text("what I saw")).to_be_attached()

@@ -32,8 +32,8 @@ def test_a_run_is_identical_after_the_checkout_is_edited(store, tmp_path):
 def test_a_planted_difference_is_found_with_what_changed(db):
     train(*TINY, "steps=640")
     chunk = db.metric_chunks.find_one({"name": "loss/entropy"})
-    values = np.frombuffer(chunk["values"]).copy()
-    values[6] = np.nextafter(values[6], 1)
+    values = np.frombuffer(chunk["values"], "<f4").copy()
+    values[6] = np.nextafter(values[6], np.float32(1))
     db.metric_chunks.update_one({"_id": chunk["_id"]}, {"$set": {"values": values.tobytes()}})
     older = {"experiment.dependencies": ["jax==0.1"], "rollbook.attempts.0.machine.cores": 99}
     db.runs.update_one({}, {"$set": older})

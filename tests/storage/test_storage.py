@@ -11,7 +11,7 @@ from support.records import attempt, opened, points, record, send
 
 import analysis
 from experiment.errors import InputError
-from mongo import raw_arrays, reading, removal
+from mongo import raw_arrays, reading, removal, series
 from mongo.delivery import deliver
 from mongo.files import File
 from mongo.records import Ending
@@ -81,6 +81,23 @@ def test_two_million_points_come_back_whole_with_one_thinned_view(store):
         {20, 21},
     )
     assert view["values"] == values[np.array(view["steps"]) - 1].tolist()
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(-(2**61), 2**61) | st.integers(0, 2), st.floats() | st.floats(width=32)
+        ),
+        min_size=1,
+    )
+)
+def test_packing_loses_nothing(logged):
+    steps, values = zip(*logged, strict=True)
+    (chunk,) = series.packed("a", "b", 0, points(values, steps))
+    unpacked = series._unpacked(bson.decode(bson.encode(chunk)))
+    assert repr([unpacked.steps.tolist(), unpacked.values.tolist()]) == repr(
+        [list(steps), list(values)]
+    )
 
 
 def test_an_id_is_never_used_again_and_steps_around_stock_sacreds(store):

@@ -119,7 +119,7 @@ def bits(run_id, url=None):
     """Every metric that does not depend on the clock, and the last and best weights, as bytes."""
     runs = analysis.load(run_id, url)
     found = {
-        name: (points.steps.tobytes(), points.values.tobytes())
+        name: (points.steps.tobytes(), points.values.astype(float).tobytes())
         for name, points in runs.series()[run_id].items()
         if not name.startswith("time/")
     }
