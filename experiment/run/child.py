@@ -14,6 +14,8 @@ from experiment.run.messages import Stop
 from experiment.run.orders import Orders
 
 _PR_SET_PDEATHSIG = 1
+# Lets XLA compile a whole rollout as one kernel. It cannot be set for one program alone.
+_XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
 
 
 def main(descriptor: int, started: float) -> None:
@@ -25,10 +27,7 @@ def main(descriptor: int, started: float) -> None:
 
     # Imports make millions of objects that all stay alive, so collecting them is time lost.
     gc.disable()
-    import jax
-
-    # Each training thread waits for its result anyway, so let it do the computing itself.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    configure_jax()
     from experiment.run.training import train
 
     gc.freeze()
@@ -37,6 +36,16 @@ def main(descriptor: int, started: float) -> None:
         supervisor.send(event)
     sys.stdout.flush()
     os._exit(0)  # Tearing JAX down takes a noticeable part of a short run.
+
+
+def configure_jax() -> None:
+    """Call this before JAX first computes anything."""
+    # The user's own flags come later, and so win.
+    os.environ["XLA_FLAGS"] = f"{_XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
+    import jax
+
+    # Each training thread waits for its result anyway, so let it do the computing itself.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def _handle_signals(orders: Orders) -> None:

@@ -114,6 +114,7 @@ class Inline:
     def __init__(self, job: Job, *, post_mortem: bool) -> None:
         import pdb
 
+        child.configure_jax()
         from experiment.run.training import train
 
         self._orders = Orders()

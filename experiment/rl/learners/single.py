@@ -1,6 +1,7 @@
 """One agent learning alone in one kind of environment."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +14,14 @@ from experiment.rl.envs.base import Observation, Vector
 from experiment.rl.learner import Metrics, PyTree, Tick
 from experiment.rl.parts.normalise import Moments
 from experiment.rl.parts.returns import running_sum
-from experiment.rl.parts.rollout import Position, Rollout, collect, episode_metrics, evaluate
+from experiment.rl.parts.rollout import (
+    Position,
+    Rollout,
+    act_on_batch,
+    collect,
+    episode_metrics,
+    evaluate,
+)
 from experiment.rl.settings import Settings, Whole
 
 
@@ -97,7 +105,9 @@ class SingleAgent:
         return state._replace(agent=agent, obs_moments=obs_moments)
 
     def _act(self, state: SingleState, obs: Observation, noise: Array | None) -> Array:
-        return self.agent.act(state.agent, _standardise(state.obs_moments, obs), noise)
+        weights = sum(leaf.size for leaf in jax.tree.leaves(self.agent.weights(state.agent)))
+        act = partial(self.agent.act, state.agent)
+        return act_on_batch(act, _standardise(state.obs_moments, obs), noise, weights)
 
 
 def _standardise(moments: Moments | None, obs: Observation) -> Observation:

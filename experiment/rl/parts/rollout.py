@@ -11,6 +11,8 @@ from experiment.rl.envs.base import Observation, Outcome, Vector
 from experiment.rl.learner import Mean, Metrics, PyTree
 from experiment.rl.parts.returns import running_sum
 
+_MAX_ROWWISE_WORK = 300_000
+
 
 class Rollout(NamedTuple):
     """T steps of N environments. Arrays have shape [T, N, ...]."""
@@ -25,6 +27,22 @@ class Position(NamedTuple):
 
     env_state: PyTree
     obs: Observation
+
+
+def act_on_batch(
+    act: Callable[[Observation, Array | None], Array],
+    obs: Observation,
+    noise: Array | None,
+    weights: int,
+) -> Array:
+    """`act(obs, noise)`, taken row by row on a CPU if the rows and the network are small.
+
+    A matrix product there is a library call that costs more than its arithmetic. Products with one
+    row are compiled in line instead, and then the whole rollout can become one kernel.
+    """
+    if jax.default_backend() != "cpu" or len(obs.features) * weights > _MAX_ROWWISE_WORK:
+        return act(obs, noise)
+    return jax.lax.map(lambda row: act(*jax.tree.map(lambda x: x[None], row))[0], (obs, noise))
 
 
 def collect(
