@@ -17,6 +17,21 @@ class ServiceError(RuntimeError):
     """A database, a download or another program let us down. The exit status is 1."""
 
 
+class SimulatorError(RuntimeError):
+    """Carries the text of an environment's traceback through another process and through XLA."""
+
+    _MARK = "<simulator's traceback>"
+
+    def __str__(self) -> str:
+        return f"{self._MARK}{self.args[0]}{self._MARK}"
+
+    @classmethod
+    def traceback_in(cls, error: BaseException) -> str | None:
+        """The environment's own traceback, if `error` quotes one of these."""
+        parts = str(error).split(cls._MARK)
+        return parts[1] if len(parts) > 2 else None
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the choice nearest to `word`, or nothing if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}

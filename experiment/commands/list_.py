@@ -33,7 +33,10 @@ def _algos() -> list[dict[str, Any]]:
 def _envs() -> list[dict[str, Any]]:
     from experiment.config.catalogue import ALGOS, env_names
 
-    tuned = {env: [algo for algo in ALGOS if presets.tuned(algo, env)] for env in env_names()}
+    tuned = {
+        env: [algo for algo in ALGOS if presets.tuned(algo, env) != presets.tuned(algo, "")]
+        for env in env_names()
+    }
     return [
         {"name": env, "about": f"tuned for {', '.join(algos)}" if algos else ""}
         for env, algos in tuned.items()

@@ -12,9 +12,14 @@ RECORD = "record"
 """The origin of a layer that is a run's whole stored config."""
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
-_SHORT_KEYS = {"algo": "algo.name", "env": "env.name", "warm_start": "warm_start.run"}
+_SHORT_KEYS = {
+    "algo": "algo.name",
+    "env": "env.name",
+    "net": "net.kind",
+    "warm_start": "warm_start.run",
+}
 _TEXT_KEYS = ("group",)
-_SECTIONS = {*_SHORT_KEYS, "env.kwargs", "net", "eval", "checkpoint", "supervisor", "notify"}
+_SECTIONS = {*_SHORT_KEYS, "env.kwargs", "net.kwargs", "eval", "checkpoint", "supervisor", "notify"}
 
 
 class Layer(NamedTuple):

@@ -30,11 +30,28 @@ _CONTINUOUS = {
     "algo.normalise_observations": True,
     "algo.normalise_rewards": True,
 }
+_MUJOCO_PPO = _CONTINUOUS | {
+    "steps": 1_000_000,
+    "eval.every": 100_000,
+    "algo.lr": _annealed(3e-4),
+    "algo.num_envs": 8,
+    "algo.rollout_steps": 256,
+    "algo.epochs": 10,
+    "algo.minibatches": 32,
+}
+_REPLAY = {"steps": 100_000, "eval.every": 10_000, "net.activation": "relu"}
+_PENDULUM_REPLAY = _REPLAY | {
+    "steps": 20_000,
+    "eval.every": 2_000,
+    "algo.gamma": 0.98,
+    "algo.batch_size": 128,
+}
 
+# A pattern `*/ID` covers gymnax's and Gymnasium's. The last entry of an algorithm is for the rest.
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
-    ("ppo", "gymnax/CartPole-v1"): {"algo.lr": _annealed(1e-3)},
-    ("ppo", "gymnax/Acrobot-v1"): {"algo.lr": _annealed(1e-3), "algo.normalise_observations": True},
-    ("ppo", "gymnax/Pendulum-v1"): _CONTINUOUS | {"steps": 300_000, "algo.gamma": 0.95},
+    ("ppo", "*/CartPole-v1"): {"algo.lr": _annealed(1e-3)},
+    ("ppo", "*/Acrobot-v1"): {"algo.lr": _annealed(1e-3), "algo.normalise_observations": True},
+    ("ppo", "*/Pendulum-v1"): _CONTINUOUS | {"steps": 300_000, "algo.gamma": 0.95},
     ("ppo", "gymnax/*-MinAtar"): {
         "steps": 10_000_000,
         "eval.every": 1_000_000,
@@ -42,6 +59,35 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
         "algo.num_envs": 64,
         "algo.minibatches": 8,
         "net.activation": "relu",
+    },
+    ("ppo", "gymnasium/LunarLander-v3"): _CONTINUOUS
+    | {
+        "steps": 1_000_000,
+        "eval.every": 200_000,
+        "algo.num_envs": 16,
+        "algo.minibatches": 16,
+        "algo.gamma": 0.999,
+        "algo.gae_lambda": 0.98,
+        "algo.entropy_coef": 0.01,
+    },
+    ("ppo", "gymnasium/Hopper-v5"): _MUJOCO_PPO,
+    ("ppo", "gymnasium/HalfCheetah-v5"): _MUJOCO_PPO,
+    ("ppo", "pricing"): _CONTINUOUS | {"steps": 200_000, "algo.gamma": 0.9},
+    ("ppo", "*"): _CONTINUOUS | {"algo.entropy_coef": 0.003},
+    ("a2c", "*/CartPole-v1"): {"algo.lr": _annealed(1e-3), "algo.normalise_rewards": True},
+    ("a2c", "*"): _CONTINUOUS,
+    ("reinforce", "*/CartPole-v1"): {"algo.lr": _annealed(3e-3), "algo.normalise_rewards": True},
+    ("reinforce", "*"): _CONTINUOUS | {"algo.lr": _annealed(3e-3)},
+    ("dqn", "*/CartPole-v1"): _REPLAY | {"algo.lr": _annealed(1e-3), "algo.n_steps": 5},
+    ("dqn", "*"): _REPLAY | {"algo.n_steps": 3},
+    ("sac", "*/Pendulum-v1"): _PENDULUM_REPLAY,
+    ("sac", "*"): _REPLAY | {"net.hidden": [128, 128]},
+    ("td3", "*/Pendulum-v1"): _PENDULUM_REPLAY,
+    ("td3", "*"): _REPLAY | {"net.hidden": [128, 128]},
+    ("qtable", "gymnasium/FrozenLake-v1"): {
+        "steps": 300_000,
+        "algo.num_envs": 8,
+        "algo.lr": {"schedule": "exponential", "start": 0.3, "end": 0.005},
     },
 }
 

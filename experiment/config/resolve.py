@@ -60,7 +60,7 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
     settings = merged([_DEFAULTS, layer("tuned preset", tuned), *layers])
     values = {key: value for key, (value, _) in settings.items()}
     origins = {key: origin for key, (_, origin) in settings.items()}
-    schema = create_model("Config", __base__=Config, algo=(catalogue.ALGOS[algo], ...))
+    schema = create_model("Config", __base__=Config, algo=(catalogue.algo_config(algo), ...))
     try:
         config = schema.model_validate(nested(values | {"algo.name": algo, "env.name": env}))
     except ValidationError as failure:

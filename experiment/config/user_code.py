@@ -40,7 +40,7 @@ def _from_file(place: str) -> ModuleType:
     # The file may share its name with one of our packages, or with another file of the user's.
     name = f"rollbook_user_{hashlib.sha256(place.encode()).hexdigest()[:12]}"
     # When stored code runs, the stored copy of the file is on Python's path under that name.
-    if name not in sys.modules and importlib.util.find_spec(name):
+    if name in sys.modules or importlib.util.find_spec(name):
         return importlib.import_module(name)
     path = Path(place).expanduser()
     if not path.is_file():
@@ -50,7 +50,11 @@ def _from_file(place: str) -> ModuleType:
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # Not through cached bytecode, which misses an edit made within a second of the last.
-    exec(compile(path.read_bytes(), path.resolve(), "exec"), vars(module))
+    try:
+        exec(compile(path.read_bytes(), path.resolve(), "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
     return module
 
 

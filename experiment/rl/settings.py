@@ -47,6 +47,7 @@ class Range:
         )
 
     def _validate(self, value: object) -> Hyper:
+        value = str(value) if isinstance(value, Schedule) else value
         hyper = parse_schedule(value) if looks_like_schedule(value) else _number(value)
         values = hyper.values if isinstance(hyper, Schedule) else (hyper,)
         for holds, limit, words in self.limits:

@@ -15,7 +15,7 @@ import jax
 from experiment.config import catalogue
 from experiment.config.layers import Layer
 from experiment.config.resolve import resolve
-from experiment.errors import DISK_FULL, InputError, disk_message
+from experiment.errors import DISK_FULL, InputError, SimulatorError, disk_message
 from experiment.run import checkpoints, machine, workload
 from experiment.run.cohort import Cohort, Keep, Report, Save, Workload
 from experiment.run.messages import (
@@ -58,11 +58,11 @@ def _events(job: Job, orders: Orders, started: float) -> Iterator[Event]:
     config = resolve([Layer(*each) for each in job.layers]).config
     seeds = job.seeds or list(config.seed_range)
     yield Accepted(config.recorded(), seeds)
-    learner = catalogue.build_learner(config)
+    learner = catalogue.build_learner(config, workload.simulator_processes(len(seeds), job))
     sources = imported_sources()
     _check_unedited(sources, started)
     timetable = workload.timetable_for(config, learner, job)
-    form = workload.form_for(config, len(seeds), job)
+    form = workload.form_for(config, len(seeds), job, hosted=catalogue.is_hosted(learner))
     sizes = (timetable.batch, timetable.iterations * timetable.batch)
     if not job.trains:
         Compiler(learner, form)
@@ -164,6 +164,8 @@ def _stored(report: Report, folder: Path) -> Iterator[Event]:
 def _described(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in DISK_FULL:
         return f"{disk_message(error)}\n"
+    if own := SimulatorError.traceback_in(error):
+        return own
     # JAX adds a note on the frames that it hides, which would stand where the cause should.
     error.__notes__ = [x for x in getattr(error, "__notes__", []) if "JAX_TRACEBACK" not in x]
     return "".join(traceback.format_exception(error))

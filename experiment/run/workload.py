@@ -36,9 +36,18 @@ def timetable_for(config: Config, learner: Learner[object], job: Job) -> Timetab
     return timetable
 
 
-def form_for(config: Config, seeds: int, job: Job) -> Form:
+def simulator_processes(seeds: int, job: Job) -> int:
+    """For Python simulators. More than there are cores, so that two threads seldom want one."""
+    return min(seeds, 4 * machine.cores()) if job.trains and min(seeds, machine.cores()) > 1 else 0
+
+
+def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> Form:
+    if hosted and config.parallel == "vmap":
+        raise InputError(
+            "Seeds of a Gymnasium environment cannot be vectorised. Use parallel=threads."
+        )
     vectorised = config.parallel == "vmap" or (
-        config.parallel == "auto" and jax.default_backend() != "cpu"
+        config.parallel == "auto" and jax.default_backend() != "cpu" and not hosted
     )
     devices = jax.local_device_count()
     # Philox compiles in half the time, but it cannot be sharded, and users' code may call

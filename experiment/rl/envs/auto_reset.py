@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from experiment.rl.envs.base import ActionSpace, Environment, Observation, Outcome
+from experiment.errors import InputError
+from experiment.rl.envs.base import Environment, Observation, ObservationSpace, Outcome, Spaces
 from experiment.rl.learner import PyTree
 
 # Beyond this size, storing a fresh start for every step costs more than making it on the spot.
@@ -21,8 +24,23 @@ class AutoReset:
     env: Environment
 
     @property
-    def action_space(self) -> ActionSpace:
-        return self.env.action_space
+    def spaces(self) -> Spaces:
+        known = getattr(self.env, "observation_space", ObservationSpace())
+        return Spaces(self.env.action_space, known)
+
+    def for_evaluation(self, max_steps: int) -> "AutoReset":
+        return self
+
+    def observation_of(self, raw: Any) -> Observation:
+        obs = (
+            raw
+            if isinstance(raw, Observation)
+            else getattr(self.env, "observation_of", Observation)(raw)
+        )
+        return _typed_observation(obs)
+
+    def action_of(self, action: Array) -> Any:
+        return np.asarray(self.env.action_space.from_agent(action))[()]
 
     def start(self, key: Array, num_envs: int) -> tuple[PyTree, Observation]:
         return jax.vmap(self._reset)(jax.random.split(key, num_envs))
@@ -44,17 +62,29 @@ class AutoReset:
 
     def _reset(self, key: Array) -> tuple[PyTree, Observation]:
         state, obs = self.env.reset(key)
+        if not isinstance(obs, Observation):
+            raise InputError(
+                "An environment's reset must return its state, and then an Observation."
+            )
         return jax.tree.map(_strongly_typed, state), _typed_observation(obs)
 
     def _step(
         self, state: PyTree, action: Array, key: Array, ahead: PyTree
     ) -> tuple[PyTree, Outcome, Observation]:
-        state, raw = self.env.step(key, state, self.action_space.from_agent(action))
+        state, raw = self.env.step(key, state, self.env.action_space.from_agent(action))
+        if not (isinstance(raw, Outcome) and isinstance(raw.obs, Observation)):
+            raise InputError(
+                "An environment's step must return its state, and then an Outcome that holds an Observation."
+            )
         outcome = Outcome(
             _typed_observation(raw.obs),
             jnp.asarray(raw.reward, jnp.float32).reshape(()),
             jnp.asarray(raw.terminated, bool).reshape(()),
             jnp.asarray(raw.truncated, bool).reshape(()),
+            {
+                name: jnp.asarray(x, jnp.float32).reshape(())
+                for name, x in (raw.metrics or {}).items()
+            },
         )
         fresh = ahead if self._resets_ahead else self._reset(ahead)
         state, obs = jax.tree.map(

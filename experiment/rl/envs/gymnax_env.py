@@ -10,7 +10,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from experiment.errors import InputError
-from experiment.rl.envs.base import ActionSpace, Box, Discrete, Observation, Outcome
+from experiment.rl.envs.base import (
+    ActionSpace,
+    Box,
+    Discrete,
+    Observation,
+    ObservationSpace,
+    Outcome,
+)
 from experiment.rl.envs.deferred import import_without_plotting
 from experiment.rl.learner import PyTree
 
@@ -52,17 +59,31 @@ class Gymnax:
             return Box(space.low, space.high, tuple(space.shape))
         raise InputError(f"Actions must be Discrete or Box, but this environment has {space}.")
 
+    @cached_property
+    def observation_space(self) -> ObservationSpace:
+        with jax.ensure_compile_time_eval():
+            space = self.env.observation_space(self.params)
+        if isinstance(space, spaces.Discrete):
+            return ObservationSpace(0, 1, (int(space.n),))
+        return (
+            ObservationSpace(space.low, space.high)
+            if isinstance(space, spaces.Box)
+            else ObservationSpace()
+        )
+
     def reset(self, key: Array) -> tuple[PyTree, Observation]:
         obs, state = self.env.reset_env(key, self.params)
-        return state, self._observation(obs)
+        return state, self.observation_of(obs)
 
     def step(self, key: Array, state: PyTree, action: Array) -> tuple[PyTree, Outcome]:
         # gymnax's own `step` would also draw a reset, on every step.
-        obs, state, reward, terminated, _ = self.env.step_env(key, state, action, self.params)
+        obs, state, reward, terminated, info = self.env.step_env(key, state, action, self.params)
         truncated = self.env.is_truncated(state, self.params)
-        return state, Outcome(self._observation(obs), reward, terminated, truncated)
+        return state, Outcome(
+            self.observation_of(obs), reward, terminated, truncated, info.get("metrics")
+        )
 
-    def _observation(self, obs: PyTree) -> Observation:
+    def observation_of(self, obs: PyTree) -> Observation:
         return Observation(_features(obs, self.env.observation_space(self.params)))
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from experiment.rl.agents.base import Agent, AgentConfig
 from experiment.rl.envs.base import Observation, Vector
-from experiment.rl.learner import Metrics, PyTree, Tick
+from experiment.rl.learner import Mean, Metrics, PyTree, Tick
 from experiment.rl.parts.normalise import Moments
 from experiment.rl.parts.returns import running_sum
 from experiment.rl.parts.rollout import (
@@ -20,7 +20,7 @@ from experiment.rl.parts.rollout import (
     act_on_batch,
     collect,
     episode_metrics,
-    evaluate,
+    play,
 )
 from experiment.rl.settings import Settings, Whole
 
@@ -61,7 +61,15 @@ class SingleAgent:
 
     @property
     def env_steps_per_iteration(self) -> int:
-        return self.config.num_envs * self.agent.rollout_steps
+        return self._rollouts * self.config.num_envs * self.agent.rollout_steps
+
+    @property
+    def _rollouts(self) -> int:
+        """In one iteration."""
+        return max(
+            1,
+            self.config.least_iteration_steps // (self.config.num_envs * self.agent.rollout_steps),
+        )
 
     def init(self, key: Array) -> SingleState:
         agent_key, env_key = jax.random.split(key)
@@ -77,23 +85,49 @@ class SingleAgent:
         )
 
     def step(self, state: SingleState, tick: Tick) -> tuple[SingleState, Metrics]:
-        noise_key, env_key, update_key = jax.random.split(tick.key, 3)
-        noise = self.agent.noise(noise_key, (self.agent.rollout_steps, self.config.num_envs))
-        position, rollout = collect(
-            self.env, state.position, lambda *seen: self._act(state, *seen), noise, env_key
+        rollouts, shape = self._rollouts, (self.agent.rollout_steps, self.config.num_envs)
+        numbers = tick.iteration * rollouts + jnp.arange(rollouts)
+
+        def draw(number: Array, keys: Array) -> PyTree:
+            noise = self.agent.noise(Tick(number, keys[0], tick.hyper), shape)
+            return noise, self.env.draw(keys[1], *shape), number, keys[2]
+
+        def cycle(state: SingleState, drawn: PyTree) -> tuple[SingleState, PyTree]:
+            noise, env_draws, number, key = drawn
+            position, rollout = collect(
+                self.env, state.position, partial(self.act, state), noise, env_draws
+            )
+            state, losses = self._learn(
+                state._replace(position=position), rollout, Tick(number, key, tick.hyper)
+            )
+            return state, (rollout.outcome._replace(obs=None), losses)  # type: ignore[arg-type]
+
+        # Randomness is several times cheaper when it is drawn for all rollouts at once.
+        drawn = jax.vmap(draw)(numbers, jax.random.split(tick.key, (rollouts, 3)))
+        state, (outcomes, losses) = jax.lax.scan(cycle, state, drawn)
+        episodes, metrics = episode_metrics(
+            state.episodes, jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), outcomes)
         )
-        episodes, metrics = episode_metrics(state.episodes, rollout.outcome)
+        return state._replace(episodes=episodes), metrics | _joined(losses)
+
+    def _learn(
+        self, state: SingleState, rollout: Rollout, tick: Tick
+    ) -> tuple[SingleState, Metrics]:
         obs_moments, rollout = _normalise_observations(state.obs_moments, rollout)
         reward_scale, rollout = _normalise_rewards(state.reward_scale, rollout, tick.hyper["gamma"])
-        agent, losses = self.agent.update(state.agent, rollout, tick._replace(key=update_key))
-        return SingleState(agent, position, episodes, obs_moments, reward_scale), metrics | losses
+        agent, losses = self.agent.update(state.agent, rollout, tick)
+        return state._replace(
+            agent=agent, obs_moments=obs_moments, reward_scale=reward_scale
+        ), losses
 
     def evaluate(self, state: SingleState, key: Array, at_random: Array) -> Metrics:
         def act(obs: Observation, key: Array) -> Array:
-            random = self.env.action_space.random(key, obs)
-            return jnp.where(at_random, random, self._act(state, obs, None))
+            random = self.env.spaces.actions.random(key, obs)
+            return jnp.where(at_random, random, self.act(state, obs, None))
 
-        return evaluate(self.env, act, key, self.evaluation.episodes, self.evaluation.max_steps)
+        return play(
+            self.env, act, key, self.evaluation.episodes, self.evaluation.max_steps
+        ).metrics()
 
     def export(self, state: SingleState) -> dict[str, PyTree]:
         return {"policy": self.agent.weights(state.agent) | {"obs_moments": state.obs_moments}}
@@ -104,10 +138,22 @@ class SingleAgent:
         agent = self.agent.with_weights(state.agent, weights)
         return state._replace(agent=agent, obs_moments=obs_moments)
 
-    def _act(self, state: SingleState, obs: Observation, noise: Array | None) -> Array:
+    def act(self, state: SingleState, obs: Observation, noise: PyTree | None) -> Array:
         weights = sum(leaf.size for leaf in jax.tree.leaves(self.agent.weights(state.agent)))
         act = partial(self.agent.act, state.agent)
         return act_on_batch(act, _standardise(state.obs_moments, obs), noise, weights)
+
+
+def _joined(per_rollout: Metrics) -> Metrics:
+    """Means over an iteration's rollouts; of the running count of updates, the last value."""
+    return {
+        name: Mean(x.total.sum(), x.samples.sum())
+        if isinstance(x, Mean)
+        else x[-1]
+        if name == "train/updates"
+        else x.mean()
+        for name, x in per_rollout.items()
+    }
 
 
 def _standardise(moments: Moments | None, obs: Observation) -> Observation:

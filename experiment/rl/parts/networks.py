@@ -1,17 +1,18 @@
 """MLP and CNN policies and value functions. Inputs have one leading batch axis."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from pydantic import Field
+from pydantic import Field, JsonValue, field_validator
 
 from experiment.errors import InputError
-from experiment.rl.envs.base import ActionSpace, Discrete, Observation
-from experiment.rl.parts.distributions import Categorical, Gaussian
+from experiment.rl.envs.base import ActionSpace, Box, Discrete, MultiDiscrete, Observation
+from experiment.rl.parts.distributions import Categorical, Choices, Gaussian, Squashed
 from experiment.rl.settings import AnyCase, Settings, Whole
 
 Widths = Annotated[tuple[Annotated[Whole, Field(ge=1, le=2**20)], ...], Field(max_length=64)]
@@ -20,8 +21,10 @@ Widths = Annotated[tuple[Annotated[Whole, Field(ge=1, le=2**20)], ...], Field(ma
 class NetConfig(Settings):
     """The shape of every network of an agent."""
 
-    kind: Annotated[Literal["mlp", "cnn"], AnyCase] = "mlp"
-    """mlp flattens the observation; cnn first convolves it as a [height, width, channels] image"""
+    kind: str = "mlp"
+    """What comes before the dense layers: mlp (nothing), cnn, or a Flax module as file.py:Name"""
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """The fields of that module"""
     hidden: Widths = (64, 64)
     """Units in each dense hidden layer"""
     activation: Annotated[Literal["tanh", "relu", "elu", "gelu", "swish"], AnyCase] = "tanh"
@@ -32,6 +35,20 @@ class NetConfig(Settings):
     """cnn: height and width of each filter"""
     stride: Whole = Field(1, ge=1, le=1024)
     """cnn: pixels between applications of a filter"""
+    _torso: Callable[[], nn.Module] | None = None
+
+    @field_validator("kind")
+    @classmethod
+    def _known_kind(cls, kind: str) -> str:
+        if ":" not in kind and kind.lower() not in ("mlp", "cnn"):
+            raise ValueError("must be mlp, cnn, or a Flax module as file.py:Name")
+        return kind if ":" in kind else kind.lower()
+
+    def with_torso(self, torso: Callable[[], nn.Module]) -> "NetConfig":
+        """A copy whose networks begin with the user's module, once that has been loaded."""
+        copy = self.model_copy()
+        copy._torso = torso
+        return copy
 
 
 def _scaled_normal(gain: float) -> nn.initializers.Initializer:
@@ -48,14 +65,14 @@ def _scaled_normal(gain: float) -> nn.initializers.Initializer:
 
 
 class Network(nn.Module):
-    """Maps features [B, ...] to outputs [B, outputs]."""
+    """Maps features [B, ...], and any continuous actions [B, A], to outputs [B, outputs]."""
 
     config: NetConfig
     outputs: int
     output_gain: float
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, action: Array | None = None) -> Array:
         activation = getattr(nn, self.config.activation)
         hidden_init = _scaled_normal(math.sqrt(2))
         if self.config.kind == "cnn":
@@ -65,7 +82,11 @@ class Network(nn.Module):
                 x = activation(
                     nn.Conv(filters, kernel, stride, "VALID", kernel_init=hidden_init)(x)
                 )
+        if self.config._torso:
+            x = self.config._torso()(x)
         x = x.reshape(len(x), -1)
+        if action is not None:
+            x = jnp.concatenate([x, action], axis=1)
         for units in self.config.hidden:
             x = activation(nn.Dense(units, kernel_init=hidden_init)(x))
         return nn.Dense(self.outputs, kernel_init=_scaled_normal(self.output_gain))(x)
@@ -92,11 +113,13 @@ class Policy(nn.Module):
     space: ActionSpace
 
     @nn.compact
-    def __call__(self, obs: Observation) -> Categorical | Gaussian:
+    def __call__(self, obs: Observation) -> Categorical | Choices | Gaussian:
         # Small outputs make the first policy nearly the same in every state.
         output = Network(self.config, self.space.size, output_gain=0.01, name="net")(obs.features)
         if isinstance(self.space, Discrete):
             return Categorical.masked(output, obs.legal)
+        if isinstance(self.space, MultiDiscrete):
+            return Choices.of(output, self.space)
         log_std = self.param("log_std", nn.initializers.zeros, (self.space.size,))
         return Gaussian(output, jnp.broadcast_to(log_std, output.shape))
 
@@ -109,3 +132,59 @@ class Value(nn.Module):
     @nn.compact
     def __call__(self, obs: Observation) -> Array:
         return Network(self.config, 1, output_gain=1.0, name="net")(obs.features)[:, 0]
+
+
+class SquashedPolicy(nn.Module):
+    """A policy on [-1, 1] whose spread depends on the observation."""
+
+    config: NetConfig
+    space: Box
+
+    @nn.compact
+    def __call__(self, obs: Observation) -> Squashed:
+        output = Network(self.config, 2 * self.space.size, output_gain=0.01, name="net")(
+            obs.features
+        )
+        mean, log_std = jnp.split(output, 2, axis=1)
+        return Squashed(Gaussian(mean, jnp.clip(log_std, -20, 2)))
+
+
+class DeterministicPolicy(nn.Module):
+    """Actions [B, A] in [-1, 1]."""
+
+    config: NetConfig
+    space: Box
+
+    @nn.compact
+    def __call__(self, obs: Observation) -> Array:
+        return jnp.tanh(
+            Network(self.config, self.space.size, output_gain=0.01, name="net")(obs.features)
+        )
+
+
+class ActionValue(nn.Module):
+    """The value [B] of each observation and continuous action."""
+
+    config: NetConfig
+
+    @nn.compact
+    def __call__(self, obs: Observation, action: Array) -> Array:
+        return Network(self.config, 1, output_gain=1.0, name="net")(obs.features, action)[:, 0]
+
+
+class ActionValues(nn.Module):
+    """The values [B, A] of all discrete actions; if `dueling`, by eq. 9 of Wang et al. (2016)."""
+
+    config: NetConfig
+    actions: int
+    dueling: bool = False
+
+    @nn.compact
+    def __call__(self, obs: Observation) -> Array:
+        output = Network(self.config, self.actions + self.dueling, output_gain=1.0, name="net")(
+            obs.features
+        )
+        if not self.dueling:
+            return output
+        value, advantage = output[:, :1], output[:, 1:]
+        return value + advantage - advantage.mean(1, keepdims=True)

@@ -32,7 +32,7 @@ class Position(NamedTuple):
 def act_on_batch(
     act: Callable[[Observation, Array | None], Array],
     obs: Observation,
-    noise: Array | None,
+    noise: PyTree | None,
     weights: int,
 ) -> Array:
     """`act(obs, noise)`, taken row by row on a CPU if the rows and the network are small.
@@ -49,17 +49,17 @@ def collect(
     env: Vector,
     position: Position,
     act: Callable[[Observation, Array], Array],
-    noise: Array,
-    key: Array,
+    noise: PyTree,
+    drawn: PyTree,
 ) -> tuple[Position, Rollout]:
-    """Take one step for each row of the policy's `noise` [T, N, ...]."""
+    """Take one step for each row of the policy's `noise` and the environments' [T, N, ...]."""
 
     def step(now: Position, inputs: tuple[Array, PyTree]) -> tuple[Position, Rollout]:
         action = act(now.obs, inputs[0])
         env_state, outcome, obs = env.step(now.env_state, action, inputs[1])
         return Position(env_state, obs), Rollout(now.obs, action, outcome)
 
-    return jax.lax.scan(step, position, (noise, env.draw(key, *noise.shape[:2])))
+    return jax.lax.scan(step, position, (noise, drawn))
 
 
 def episode_metrics(so_far: Array, outcome: Outcome) -> tuple[Array, Metrics]:
@@ -75,55 +75,74 @@ def episode_metrics(so_far: Array, outcome: Outcome) -> tuple[Array, Metrics]:
         "train/return": Mean(total_return, ended.sum()),
         "train/episode_length": Mean(total_length, ended.sum()),
         "train/reward": outcome.reward.mean(),
+        **{f"env/{name}": _mean_of(x, True) for name, x in (outcome.metrics or {}).items()},
     }
 
 
-class _Evaluation(NamedTuple):
-    position: Position
-    steps: Array
+def _mean_of(values: Array, counted: Array | bool) -> Mean:
+    """Of an environment's own metric, in which NaN stands for no value."""
+    counted = counted & ~jnp.isnan(values)
+    return Mean(jnp.where(counted, values, 0.0).sum(), counted.sum())
+
+
+class Episodes(NamedTuple):
+    """The first episodes of N environments. Arrays have shape [N]."""
+
     playing: Array
     returns: Array
     lengths: Array
+    own: dict[str, Mean]
+    """The environment's metrics, over all their steps."""
+
+    def metrics(self) -> Metrics:
+        return {f"eval/{name}": mean for name, mean in self.own.items()} | {
+            "eval/return": self.returns.mean(),
+            "eval/return_std": self.returns.std(),
+            "eval/episode_length": self.lengths.mean(),
+            "eval/unfinished": Mean(self.playing.sum(), self.playing.any()),
+        }
 
 
-def evaluate(
+def play(
     env: Vector,
     act: Callable[[Observation, Array], Array],
     key: Array,
     episodes: int,
     max_steps: int,
-) -> Metrics:
+) -> Episodes:
     """Play the first episode of each of `episodes` environments, for at most `max_steps`.
 
     Taking the first N episodes to finish in fewer environments would favour short ones.
     """
-    start_key, steps_key = jax.random.split(key)
+    env, (start_key, steps_key) = env.for_evaluation(max_steps), jax.random.split(key)
 
-    def step(now: _Evaluation) -> _Evaluation:
-        env_key, action_key = jax.random.split(jax.random.fold_in(steps_key, now.steps))
+    @jax.jit
+    def advance(now: Position, steps: Array) -> tuple[Position, Outcome]:
+        env_key, action_key = jax.random.split(jax.random.fold_in(steps_key, steps))
         drawn = jax.tree.map(lambda x: x[0], env.draw(env_key, 1, episodes))
-        env_state, outcome, obs = env.step(
-            now.position.env_state, act(now.position.obs, action_key), drawn
-        )
-        return _Evaluation(
-            Position(env_state, obs),
-            now.steps + 1,
-            now.playing & ~outcome.ended,
-            now.returns + jnp.where(now.playing, outcome.reward, 0.0),
-            now.lengths + now.playing,
+        env_state, outcome, obs = env.step(now.env_state, act(now.obs, action_key), drawn)
+        return Position(env_state, obs), outcome
+
+    def step(carry: tuple[Position, Array, Episodes]) -> tuple[Position, Array, Episodes]:
+        (position, outcome), so_far = advance(*carry[:2]), carry[2]
+        own = {name: _mean_of(x, so_far.playing) for name, x in (outcome.metrics or {}).items()}
+        return (
+            position,
+            carry[1] + 1,
+            Episodes(
+                so_far.playing & ~outcome.ended,
+                so_far.returns + jnp.where(so_far.playing, outcome.reward, 0.0),
+                so_far.lengths + so_far.playing,
+                jax.tree.map(jnp.add, so_far.own, own),
+            ),
         )
 
-    start = _Evaluation(
-        Position(*env.start(start_key, episodes)),
-        jnp.zeros((), int),
-        jnp.ones(episodes, bool),
-        jnp.zeros(episodes),
-        jnp.zeros(episodes, int),
-    )
-    end = jax.lax.while_loop(lambda now: now.playing.any() & (now.steps < max_steps), step, start)
-    return {
-        "eval/return": end.returns.mean(),
-        "eval/return_std": end.returns.std(),
-        "eval/episode_length": end.lengths.mean(),
-        "eval/unfinished": Mean(end.playing.sum(), end.playing.any()),
-    }
+    position, steps = Position(*env.start(start_key, episodes)), jnp.zeros((), int)
+    names = jax.eval_shape(advance, position, steps)[1].metrics or {}
+    own = dict.fromkeys(names, Mean(jnp.zeros(()), steps))
+    start = Episodes(jnp.ones(episodes, bool), jnp.zeros(episodes), jnp.zeros(episodes, int), own)
+    return jax.lax.while_loop(
+        lambda carry: carry[2].playing.any() & (carry[1] < max_steps),
+        step,
+        (position, steps, start),
+    )[2]
