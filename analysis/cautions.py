@@ -28,21 +28,22 @@ class Entry(NamedTuple):
 def counted(label: str, entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
     """The finished runs with a score, each seed of a config once, and notes on the others."""
     left_out: dict[str, list[int]] = defaultdict(list)
-    newest: dict[Hashable, Entry] = {}
+    scored: dict[int, Entry] = {}
     for entry in entries:
         if entry.run.status != "COMPLETED":
             left_out[str(entry.run.status)].append(entry.run.id)
         elif not (isinstance(entry.score, int | float) and math.isfinite(entry.score)):
             left_out["no finite score"].append(entry.run.id)
         else:
-            if (key := configs.trial(entry.flat, entry.run.id)) in newest:
-                left_out["seed repeated by a later run"].append(newest[key].run.id)
-            newest[key] = entry
+            scored[entry.run.id] = entry
+    kept = configs.each_trial_once({run_id: entry.flat for run_id, entry in scored.items()})
+    if repeats := sorted(scored.keys() - set(kept)):
+        left_out["seed repeated by a longer or later run"] = repeats
     notes = [
         f"{label}: {len(ids)} of {len(entries)} runs left out, {reason} ({id_ranges(ids)})."
         for reason, ids in left_out.items()
     ]
-    return list(newest.values()), notes
+    return [scored[run_id] for run_id in kept], notes
 
 
 def pooling_notes(sides: Mapping[str, Sequence[Entry]]) -> Iterator[str]:

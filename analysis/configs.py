@@ -1,7 +1,7 @@
 """Configs as flat maps from dotted keys to values, and how they differ."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from experiment.errors import InputError, suggestion
@@ -31,13 +31,26 @@ def substance(flat: Flat) -> Flat:
     return {key: x for key, x in flat.items() if key.partition(".")[0] not in _BOOKKEEPING}
 
 
-def trial(flat: Flat, run_id: int) -> Hashable:
+def _trial(flat: Flat, run_id: int) -> Hashable:
     """Equal for repeats of one seed. A longer or differently evaluated run is no new draw."""
     settings = substance(flat).items()
     decisive = (each for each in settings if each[0].partition(".")[0] not in _NO_NEW_DRAW)
     return identity(flat.get("seed", ["run", run_id])), frozenset(
         (k, identity(x)) for k, x in decisive
     )
+
+
+def each_trial_once(flats: Mapping[int, Flat], preferred: Container[int] = ()) -> list[int]:
+    """Of runs that repeat a seed: a preferred one, then the longest, then the last."""
+
+    def rank(run_id: int) -> tuple[bool, float]:
+        steps = flats[run_id].get("steps")
+        return run_id in preferred, steps if isinstance(steps, int | float) else 0
+
+    chosen = set(
+        {_trial(flats[run_id], run_id): run_id for run_id in sorted(flats, key=rank)}.values()
+    )
+    return [run_id for run_id in flats if run_id in chosen]
 
 
 def environment(flat: Flat) -> str:

@@ -88,6 +88,8 @@ def aligned(series: Mapping[int, Points], points: int | None) -> pd.DataFrame:
 
     Between a run's own points its curve is interpolated. Before and after them it is NaN.
     """
+    if points is not None and points < 1:
+        raise InputError("points must be at least 1.")
     curves = {run_id: curve(each) for run_id, each in series.items()}
     grid = np.unique(np.concatenate([np.empty(0, int), *(steps for steps, _ in curves.values())]))
     if points is not None and len(grid) > points:

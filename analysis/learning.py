@@ -49,7 +49,7 @@ def learning_table(
     rows: dict[str, dict[str, Any]] = {}
     for label, ids in configs.grouped(flats).items():
         usable = [i for i in ids if by_id[i].status == "COMPLETED" and metric in series.get(i, {})]
-        counted = list({configs.trial(flats[i], i): i for i in usable}.values())
+        counted = configs.each_trial_once({i: flats[i] for i in usable})
         random = _baseline(runs, flats, ids[0]) if baseline is None else baseline
         rows[label] = {"seeds": len(counted), "random_return": random}
         rows[label] |= _measures({i: series[i] for i in counted}, metric, random) if counted else {}

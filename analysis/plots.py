@@ -45,6 +45,7 @@ def learning_curves(
         raise InputError(f"None of these runs has any {' or '.join(names)} yet.")
     flats = {run.id: configs.flattened(run.config) for run in runs}
     statuses = {run.id: run.status for run in runs}
+    completed = {run.id for run in runs if run.status == "COMPLETED"}
     members: dict[str, dict[int, configs.Flat]] = {}
     for run_id, flat in flats.items():
         members.setdefault(configs.environment(flat), {})[run_id] = flat
@@ -56,7 +57,7 @@ def learning_curves(
     for axes, (name, environment) in zip(figure.axes, panels, strict=True):
         lines = {}
         for label, all_ids in groups[environment].items():
-            ids = _each_seed_once(all_ids, flats, statuses)
+            ids = configs.each_trial_once({i: flats[i] for i in all_ids}, completed)
             curves = frames.aligned(
                 {i: series[i][name] for i in ids if name in series.get(i, {})}, points
             )
@@ -74,14 +75,6 @@ def _groups(
         return configs.grouped(here)
     groups = {label: [run_id for run_id in ids if run_id in here] for label, ids in chosen.items()}
     return {label: ids for label, ids in groups.items() if ids}
-
-
-def _each_seed_once(
-    ids: list[int], flats: Mapping[int, configs.Flat], statuses: Mapping[int, Any]
-) -> list[int]:
-    """Of runs with one seed and config, the newest completed one, or else the newest."""
-    ranked = sorted(ids, key=lambda run_id: statuses[run_id] == "COMPLETED")
-    return list({configs.trial(flats[run_id], run_id): run_id for run_id in ranked}.values())
 
 
 def _remarks(

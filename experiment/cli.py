@@ -19,6 +19,8 @@ COMMANDS = {
     "resume": "Continue or extend runs from their checkpoints",
     "stop": "Have live runs save a checkpoint and end",
     "reproduce": "Run a record's stored code again, and compare the metrics",
+    "evaluate": "Measure a run's policy, or film it",
+    "check": "Test your own environment, agent or network",
     "ls": "List runs",
     "show": "Show one run and its learning curve",
     "diff": "Show how two runs differ in config, sources and packages",

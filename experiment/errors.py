@@ -52,5 +52,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise InputError(
             f"This needs {error.name}, from the {extra} extra. "
-            f'In your clone of Rollbook, run: pip install ".[{extra}]"'
+            f'In your clone of Rollbook, run: pip install -c pins.txt -e ".[{extra}]"'
         ) from None

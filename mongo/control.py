@@ -1,10 +1,11 @@
-"""Reading a run in order to take it up again, and asking one to stop."""
+"""Reading a run in order to take it up again, and changing one from outside its launch."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from mongo import reading
+from mongo import delivery, files, reading
+from mongo.files import File, Upload
 from mongo.reading import Details, Summary
 from mongo.records import Budget, Checkpoint, Past
 from mongo.store import Document, Store, operation
@@ -62,7 +63,21 @@ def interrupt(store: Store, past: Past) -> None:
     fields = {
         "status": "INTERRUPTED",
         "stop_time": datetime.now(UTC),
-        "rollbook.owner": None,
+        # The owner stays, because what it could not send may still be waiting on its machine.
+        "rollbook.stop_requested": True,
         "rollbook.attempts": [each._asdict() for each in past.attempts],
     }
     store.db.runs.update_one({"_id": past.run_id, **past.seen}, {"$set": fields})
+
+
+@operation
+def attach(store: Store, run_id: int, file: File) -> None:
+    """Add an artifact to a run in any state, in the place of any that has its name."""
+    path = f"artifact://runs/{run_id}/{file.name}"
+    file_id = files.derived_id(path.encode() + file.data)
+    files.put(store, {file_id: Upload.of(file._replace(name=path), {"run_id": run_id})})
+    link = delivery.artifact_fields([{"name": file.name, "file_id": file_id}])
+    store.db.runs.update_one({"_id": run_id}, [{"$set": link}])
+    for old in store.db.fs.files.distinct("_id", {"filename": path, "_id": {"$ne": file_id}}):
+        store.db.fs.files.delete_one({"_id": old})
+        store.db.fs.chunks.delete_many({"files_id": old})

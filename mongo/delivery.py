@@ -77,6 +77,8 @@ def _open(store: Store, batch: Document) -> None:
         fields = _literal(claim["fields"] | {"status": "RUNNING", "heartbeat": now, "result": None})
         fields |= {"start_time": {"$ifNull": ["$start_time", now]}}
         fields |= {"rollbook.later_code": later_code} if claim["code"] else {}
+        idle = {"$subtract": [now, {"$ifNull": ["$heartbeat", now]}]}
+        fields |= {"rollbook.idle_ms": {"$add": [{"$ifNull": ["$rollbook.idle_ms", 0]}, idle]}}
         outdated = ["stop_time", "fail_trace", "rollbook.stop_requested"]
         store.db.runs.update_one(claim["seen"], [{"$set": fields}, {"$unset": outdated}])
 
@@ -125,6 +127,11 @@ def _artifacts(update: Document, tags: Document, uploads: dict[FileId, Upload]) 
         file_id = files.derived_id(path.encode() + file.data)
         links.append({"name": file.name, "file_id": file_id})
         uploads[file_id] = Upload.of(file._replace(name=path), tags)
+    return artifact_fields(links)
+
+
+def artifact_fields(links: list[Document]) -> Document:
+    """The pipeline fields that add these artifacts, or replace those of the same names."""
     kept = _not_in("$$this.name", [link["name"] for link in links])
     return {"artifacts": _appended("$artifacts", kept, links)} if links else {}
 

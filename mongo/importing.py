@@ -73,6 +73,10 @@ def _checked(source: Archive, number: int) -> Document:
     return run
 
 
+def parents_of(run: Document) -> list[int]:
+    return run.get("rollbook", {}).get("parents", [])
+
+
 def import_runs(store: Store, source: Archive, runs: list[Document]) -> list[Imported]:
     """Add the runs that the database lacks. If that fails, what was added is removed."""
     known = _already_there(store, runs)
@@ -121,7 +125,7 @@ def _import(store: Store, source: Archive, number: int, ids: Mapping[int, int]) 
     links = _put_metrics(store, run, source.documents(f"metrics/{number}.bson"))
     run["info"] = (run.get("info") or {}) | {"metrics": links}
     ours = run["rollbook"] = run.get("rollbook", {}) | {"owner": None, "launch": None}
-    parents = ours.get("parents", [])
+    parents = parents_of(run)
     ours["parents"] = [ids[each] for each in parents if each in ids]
     left = [each for each in parents if each not in ids]
     ours["imported"] = {"id": old_id, "time": datetime.now(UTC), "parents_left_behind": left}

@@ -8,9 +8,14 @@ import os
 import socket
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from threading import Lock
+from typing import Any
+
+import bson
+from bson.errors import BSONError
 
 from mongo import creating, series
 from mongo.files import File
@@ -20,6 +25,7 @@ from mongo.store import Document
 
 # A chunk with fewer points is rewritten as it grows, so a slow metric makes few documents.
 _FULL_CHUNK_POINTS = 256
+_MAX_VALUE_BYTES = 4 * 2**20
 
 
 @dataclass
@@ -151,7 +157,15 @@ def _this_process() -> Document:
 
 def _info_fields(info: Document) -> Document:
     """A dot in a key becomes a comma, as it does in Sacred's own records."""
-    return {f"info.{key.replace('.', ',')}": value for key, value in info.items()}
+    return {f"info.{key.replace('.', ',')}": _storable(value) for key, value in info.items()}
+
+
+def _storable(value: Any) -> Any:
+    """`value`, or the beginning of its text if MongoDB would refuse it, and the batch with it."""
+    with suppress(OverflowError, BSONError, ValueError):
+        if len(bson.encode({"value": value})) <= _MAX_VALUE_BYTES:
+            return value
+    return f"[too large to store, or of a kind that cannot be] {value!r:.1000}"
 
 
 def _sources(code: Code) -> list[File]:
@@ -184,4 +198,9 @@ def _chunks(name: str, attempt: str, tail: _Tail) -> list[Document]:
 
 def _ending_fields(ending: Ending) -> Document:
     trace = {} if ending.fail_trace is None else {"fail_trace": list(ending.fail_trace)}
-    return {"status": ending.status, "stop_time": ending.time, "result": ending.result, **trace}
+    return {
+        "status": ending.status,
+        "stop_time": ending.time,
+        "result": _storable(ending.result),
+        **trace,
+    }

@@ -20,7 +20,10 @@ SILENCE_UNTIL_DEAD = timedelta(seconds=120)
 SUMMARY_FIELDS = [
     *("status", "config", "result", "start_time", "stop_time", "heartbeat"),
     *("experiment.name", "host.hostname", "info.random_return"),
-    *(f"rollbook.{name}" for name in ("format", "env_steps", "parents", "pid", "hostname")),
+    *(
+        f"rollbook.{name}"
+        for name in ("format", "env_steps", "parents", "pid", "hostname", "idle_ms")
+    ),
 ]
 
 
@@ -40,12 +43,18 @@ class Summary(NamedTuple):
     host: str | None
     parents: list[int]
     random_return: float | None
+    idle_seconds: float
+    """Between the end of each launch and the resume after it."""
 
     @property
     def seconds(self) -> float | None:
-        """The time from the run's start to its end, or to its last sign of life."""
+        """How long the run was going, up to its end or its last sign of life."""
         end = self.stop_time or self.heartbeat
-        return (end - self.start_time).total_seconds() if end and self.start_time else None
+        return (
+            (end - self.start_time).total_seconds() - self.idle_seconds
+            if end and self.start_time
+            else None
+        )
 
 
 class StoredCode(NamedTuple):
@@ -112,10 +121,20 @@ def _check_named(store: Store, query: Query) -> None:
         present = store.db.runs.distinct("_id", {"_id": {"$in": list(query.named_ids)}})
         if missing := sorted(set(query.named_ids) - set(present)):
             raise InputError(f"There is no run {', '.join(map(str, missing[:10]))}.")
+    for key in query.named_settings:
+        newest = store.db.runs.find_one({}, ["config"], sort=[("_id", -1)])
+        if newest and not store.db.runs.find_one({f"config.{key}": {"$exists": True}}, ["_id"]):
+            known = _dotted_keys(newest.get("config") or {})
+            raise InputError(f"No run has a setting {key}.{suggestion(key, known)}")
     if query.named_groups:
         groups = [group for group in store.db.runs.distinct(GROUP) if isinstance(group, str)]
         for group in sorted(set(query.named_groups) - set(groups)):
             raise InputError(f"There is no group named {group}.{suggestion(group, groups)}")
+
+
+def _dotted_keys(config: Document) -> list[str]:
+    nested = {key: _dotted_keys(value) for key, value in config.items() if isinstance(value, dict)}
+    return [*config, *(f"{key}.{each}" for key, keys in nested.items() for each in keys)]
 
 
 def summary(run: Document) -> Summary:
@@ -135,6 +154,7 @@ def summary(run: Document) -> Summary:
         host=(run.get("host") or {}).get("hostname"),
         parents=ours.get("parents", []),
         random_return=(run.get("info") or {}).get("random_return"),
+        idle_seconds=ours.get("idle_ms", 0) / 1000,
     )
 
 

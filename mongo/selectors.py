@@ -7,7 +7,7 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
-from experiment.errors import InputError
+from experiment.errors import InputError, suggestion
 from mongo.store import Document
 
 Selector: TypeAlias = str | int | Iterable[int] | None
@@ -24,6 +24,10 @@ _FIELDS = {
     "name": "experiment.name",
     "host": "host.hostname",
 }
+_STATUSES = (
+    *("COMPLETED", "RUNNING", "DEAD", "QUEUED", "INTERRUPTED", "FAILED"),
+    *("TIMEOUT", "IMPORTING", "REMOVING"),
+)
 GROUP = "config.group"
 
 
@@ -34,6 +38,8 @@ class Query(NamedTuple):
     named_ids: tuple[int, ...] = ()
     """Ids that were named one by one, and so must exist."""
     named_groups: tuple[str, ...] = ()
+    named_settings: tuple[str, ...] = ()
+    """Some run must have each. Otherwise a slip in `key!=value` would select every run."""
 
 
 def could_be_group(selector: Selector) -> bool:
@@ -53,6 +59,7 @@ def parse(selector: Selector, dead_ids: Callable[[], list[int]] = list) -> Query
     if len(selector) > MAX_LENGTH or not selector.strip(", \t\r\n"):
         raise InputError(f"A selector must have 1 to {MAX_LENGTH:,} characters.")
     named, groups, ranges, conditions, latest = [], [], [], [], False
+    settings: list[str] = []
     for term in _terms(selector):
         if term.lower() == "latest":
             latest = True
@@ -61,12 +68,21 @@ def parse(selector: Selector, dead_ids: Callable[[], list[int]] = list) -> Query
         elif span:
             named.append(int(span[1]))
         elif condition := _CONDITION.fullmatch(term):
+            settings += (
+                [] if condition[1].lower() in _FIELDS else [condition[1].removeprefix("config.")]
+            )
             conditions.append(_condition(condition[1], condition[2], condition[3], dead_ids))
         else:
             groups.append(term)
     if named or groups or ranges:
         conditions.append({"$or": [{"_id": {"$in": named}}, {GROUP: {"$in": groups}}, *ranges]})
-    return Query({"$and": conditions} if conditions else {}, latest, tuple(named), tuple(groups))
+    return Query(
+        {"$and": conditions} if conditions else {},
+        latest,
+        tuple(named),
+        tuple(groups),
+        tuple(settings),
+    )
 
 
 def _ids(values: Iterable[Any]) -> tuple[int, ...]:
@@ -100,6 +116,8 @@ def _condition(key: str, operator: str, text: str, dead_ids: Callable[[], list[i
         if not _NUMBER.fullmatch(text):
             raise InputError(f"{key}{operator}{text}: {operator} compares with a number.")
         return {field: {_ORDER[operator]: _number(text)}}
+    if field == "status" and text.upper() not in _STATUSES:
+        raise InputError(f"There is no status {text}.{suggestion(text, _STATUSES)}")
     if key in ("algo", "env", "algo.name", "env.name"):
         # A bare id matches the full name, as it does when training.
         name = re.compile(f"(^|/){re.escape(text)}$", re.IGNORECASE)
@@ -123,8 +141,22 @@ def _readings(text: str) -> list[Any]:
     if text.startswith(("[", '"')) and "{" not in text and text.count("[") < 20:
         with suppress(ValueError):
             return [text, json.loads(text, parse_int=_number)]
-    # A schedule is recorded with a space after each comma.
-    return [text, re.sub(r",\s*", ", ", text)]
+    if schedule := re.fullmatch(r"([A-Za-z]+)\s*(\([-+\d.eE,\s\[\]]{1,2000}\))", text):
+        parts = re.findall(r"[-+\d.eE]+|\S", schedule[2])
+        return [text, re.compile(f"^{schedule[1].lower()}{' ?'.join(map(_spellings, parts))}$")]
+    return [text]
+
+
+def _spellings(part: str) -> str:
+    """How a part of a schedule may be recorded: 1e-3 as 0.001, and 0 as 0 or 0.0."""
+    if not _NUMBER.fullmatch(part):
+        return re.escape(part)
+    number = float(part)
+    return (
+        f"({re.escape(repr(number))}|{number:.0f})"
+        if number.is_integer()
+        else re.escape(repr(number))
+    )
 
 
 def _number(text: str) -> float:

@@ -4,6 +4,7 @@ Every batch comes here first, so a database that is slow, frozen or gone never h
 """
 
 import json
+import logging
 import secrets
 import shutil
 import time
@@ -11,18 +12,21 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import bson
+from bson.errors import BSONError
 from filelock import FileLock, Timeout
 
 from experiment import folders
 from experiment.errors import ServiceError
 from mongo.delivery import Receipt, deliver
-from mongo.store import Document, Store
+from mongo.store import Document, RefusedError, Store
 
 FORMAT = 1
 _VIEW_EVERY_SECONDS = 30.0
 _VIEW_SHARE_OF_TIME = 0.01
+_log = logging.getLogger("rollbook")
 
 
 class Spool:
@@ -112,22 +116,39 @@ class Spool:
             self._lock.release()
 
 
-def send_abandoned(store: Store) -> tuple[set[int], set[str]]:
-    """Deliver what ended processes left for `store`.
+class Sent(NamedTuple):
+    run_ids: set[int]
+    elsewhere: set[str]
+    """Other databases, for which data still waits."""
+    stuck: list[Path]
 
-    Returns the ids of the runs that it belonged to, and the other databases for which data waits.
-    """
-    run_ids: set[int] = set()
-    elsewhere = set()
+
+def send_abandoned(store: Store) -> Sent:
+    """Deliver what ended processes left for `store`. A spool that is stuck holds up no other."""
+    sent = Sent(set(), set(), [])
     for spool in Spool.abandoned():
+        receipts: list[Receipt] = []
         try:
             if spool.waiting and spool.destination != store.identity:
-                elsewhere.add(spool.destination)
+                sent.elsewhere.add(spool.destination)
             else:
-                spool.drain(store, lambda receipt: run_ids.update(receipt.run_ids.values()))
+                spool.drain(store, receipts.append)
+        except (RefusedError, BSONError, json.JSONDecodeError, FileNotFoundError) as error:
+            sent.stuck.append(spool.folder)
+            _log.warning(
+                "The records in %s cannot be sent: %s. Delete that folder to give them up; "
+                "`resume` then computes them again.",
+                spool.folder,
+                error,
+            )
         finally:
             spool.close()
-    return run_ids, elsewhere
+        sent.run_ids.update(each for receipt in receipts for each in receipt.run_ids.values())
+        if any(receipt.lost for receipt in receipts):
+            _log.warning(
+                "Records that waited were dropped: their run has since been resumed or removed."
+            )
+    return sent
 
 
 def _write_whole(path: Path, data: bytes) -> None:

@@ -47,6 +47,10 @@ def _without_secrets(url: str) -> str:
     return re.sub(r"//.*@", "//", url).partition("?")[0]
 
 
+class RefusedError(ServiceError):
+    """The server is there, and will not do what was asked."""
+
+
 class Store:
     """One Sacred database. Opening the embedded one starts it."""
 
@@ -135,7 +139,7 @@ def _database(url: str, wait_ms: int) -> Database[Document]:
 def _explained(error: PyMongoError, address: str) -> Exception:
     if isinstance(error, OperationFailure):
         reason = (error.details or {}).get("errmsg", str(error)[:300])
-        kind = InputError if error.code in _UNAUTHORISED_CODES else ServiceError
+        kind = InputError if error.code in _UNAUTHORISED_CODES else RefusedError
         return kind(f"MongoDB at {address} refused: {reason}")
     reason = re.split(r" \(configured timeouts|, Timeout: ", str(error))[0]
     return ServiceError(f"MongoDB at {address} does not answer: {reason}")

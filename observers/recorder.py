@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from numbers import Real
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -59,17 +60,22 @@ class Recorder(SeedObserver):
     def __init__(
         self, store: Store | None = None, spool: Spool | None = None, brief: Brief | None = None
     ) -> None:
-        store = store or Store()
-        self.spool = spool or Spool.create(store.identity)
-        self.courier = Courier(store, self.spool)
-        self.disk_error: OSError | None = None
-        self._brief = brief or Brief()
-        self._redact = Redactor([store.url])
-        self._owner = secrets.token_hex(8)
-        self._outbox = Outbox(self._owner, [])
-        self._attempts: dict[int, list[Attempt]] = {}
+        self._store, self._given_spool, self._brief = store or Store(), spool, brief or Brief()
+        self._redact = Redactor([self._store.url])
         self._flushing, self._noting = Lock(), Lock()
+
+    def _begin(self) -> None:
+        """Sacred uses one observer for all the runs of an experiment, one after another."""
+        self.spool, self._given_spool = (
+            self._given_spool or Spool.create(self._store.identity),
+            None,
+        )
+        self.courier = Courier(self._store, self.spool)
+        self.disk_error: OSError | None = None
+        self._owner = secrets.token_hex(8)
+        self._attempts: dict[int, list[Attempt]] = {}
         self._info: Document = {}
+        self._other_metrics: Document = {}
         self._closing: dict[int, str] = {}
         self._output = self._raw_output = ""
 
@@ -114,12 +120,19 @@ class Recorder(SeedObserver):
     def heartbeat_event(
         self, info: Document, captured_out: str | None, beat_time: datetime, result: Any
     ) -> None:
-        self._info = self._plain(info)
+        self._info = self._plain(
+            info | ({"other_metrics": self._other_metrics} if self._other_metrics else {})
+        )
         self._note_output(captured_out or "")
         self._flush()
 
     def log_metrics(self, metrics_by_name: Mapping[str, Document], info: Document) -> None:
         for name, logged in metrics_by_name.items():
+            whole_steps = all(isinstance(x, Real) and x % 1 == 0 for x in logged["steps"])
+            if not (whole_steps and all(isinstance(x, Real) for x in logged["values"])):
+                pairs = map(list, zip(logged["steps"], logged["values"], strict=True))
+                self._other_metrics.setdefault(name, []).extend(pairs)
+                continue
             points = Points(
                 np.array(logged["steps"], STEP_TYPE),
                 np.array(logged["values"], VALUE_TYPE),
@@ -211,12 +224,13 @@ class Recorder(SeedObserver):
 
     def _open(self, launch: Launch, config: Document) -> Sequence[int]:
         brief, seeds = self._brief, self._brief.seeds or [config["seed"]]
+        self._begin()
         self._outbox = Outbox(self._owner, seeds)
         if brief.pasts:
             code = launch.code if brief.code_is_new else None
-            self._outbox.take_over(brief.pasts, self._plain(config), code)
+            self._outbox.take_over(brief.pasts, self._redact.config(flatten(config)), code)
         else:
-            self._outbox.create(launch, self._plain(config))
+            self._outbox.create(launch, self._redact.config(flatten(config)))
         for file in brief.artifacts:
             for seed in seeds:
                 self.seed_artifact(seed, file)

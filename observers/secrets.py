@@ -33,11 +33,17 @@ _KNOWN_SHAPES = re.compile(
 )
 
 
+def _holds_secret(name: str, value: str) -> bool:
+    """A name such as SORT_KEY is a weak sign, which a plain short word outweighs."""
+    plain_word = value.isalpha() and len(value) < 16 and not re.search(_SECRET_WORD, name, re.I)
+    return bool(_SECRET_NAME.search(name)) and not (plain_word and name.endswith("_KEY"))
+
+
 class Redactor:
     """Removes the secrets that this process can know of, and text that is shaped like one."""
 
     def __init__(self, urls: Iterable[str] = ()) -> None:
-        known = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+        known = {value for name, value in os.environ.items() if _holds_secret(name, value)}
         known |= set(os.environ.get(NOTIFY_VARIABLE, "").split())
         for text in (*urls, *os.environ.values()):
             for user in _URL_USER.findall(text):
@@ -56,6 +62,14 @@ class Redactor:
     def file(self, data: bytes) -> bytes:
         """Redact a text file, and leave every other byte as it is."""
         return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def config(self, config: dict[str, Any]) -> dict[str, Any]:
+        """Redact a config, except the names of what ran, without which it cannot be resumed."""
+        redacted = self.value(config)
+        for section in ("algo", "env"):
+            if isinstance(config.get(section), dict) and "name" in config[section]:
+                redacted[section]["name"] = config[section]["name"]
+        return redacted
 
     def source(self, name: str, data: bytes) -> bytes:
         """Redact a source file of the user's. Ours hold no secret, and must stay runnable."""

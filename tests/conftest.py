@@ -22,6 +22,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+# Most tests train for a moment, and would spend their time on optimising the programs.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """Launches compile as users' do."""
+    monkeypatch.delenv("XLA_FLAGS")
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from experiment.commands.shared import open_store
-from experiment.terminal import print_json, print_table
+from experiment.terminal import id_ranges, note, print_json, print_table
 
 EXAMPLES = ("import runs.zip",)
 
@@ -20,6 +20,9 @@ def run(args: Namespace) -> None:
     with Archive(args.file) as archive:
         runs = importing.checked_runs(archive)
         imported = importing.import_runs(open_store(args.url), archive, runs)
+    here = {run.old_id for run in imported}
+    if absent := {each for run in runs for each in importing.parents_of(run)} - here:
+        note(f"Run {id_ranges(absent)} of the old database is a parent that was left behind.")
     if args.json:
         print_json(imported)
     else:

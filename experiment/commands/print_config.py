@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from experiment.commands.shared import add_settings, after_with
+from experiment.commands.shared import add_settings, after_with, with_parent
 from experiment.config.layers import user_layers
 from experiment.terminal import print_json, print_table
 
@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    layers = user_layers(after_with(args.settings))
+    layers, _ = with_parent(user_layers(after_with(args.settings)), args.url)
     from experiment.config.catalogue import build_learner
     from experiment.config.resolve import resolve
 

@@ -11,6 +11,7 @@ from experiment.terminal import print_json, say
 
 if TYPE_CHECKING:
     from analysis.runs import Runs
+    from experiment.config.layers import Layer
     from mongo.reading import Summary
     from mongo.store import Store
 
@@ -122,3 +123,19 @@ def report_file(path: Path, *, as_json: bool) -> None:
         print_json({"file": str(path)})
     else:
         say(f"Wrote {path}")
+
+
+def with_parent(layers: list["Layer"], url: str | None) -> tuple[list["Layer"], bytes | None]:
+    """For a warm start: pin the parent to its id, and fetch its policy."""
+    from experiment.config.layers import Layer, merged
+
+    settings = {key: value for key, (value, _) in merged(layers).items()}
+    if settings.get("warm_start.run") is None:
+        return layers, None
+    from experiment.run.parents import policy_of
+
+    store, parent = open_run(url, str(settings["warm_start.run"]))
+    policy = policy_of(store, parent.id, settings.get("warm_start.policy", "last"))
+    # Weights of the same shapes compute something else under another activation.
+    inherited = Layer("parent run", {"net.activation": parent.config["net"]["activation"]})
+    return [inherited, *layers, Layer("command line", {"warm_start.run": parent.id})], policy

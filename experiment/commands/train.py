@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from experiment.commands.shared import add_settings, after_with, open_run
+from experiment.commands.shared import add_settings, after_with, with_parent
 from experiment.commands.summary import print_outcomes
-from experiment.config.layers import Layer, merged, user_layers
+from experiment.config.layers import user_layers
 from experiment.errors import InputError
 from experiment.run.launch import Options, launch
 from experiment.run.messages import Job
@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if args.queue and args.unobserved:
         raise InputError("-q records runs and -u records nothing, so give only one of them.")
-    layers, initial_policy = _with_parent(user_layers(after_with(args.settings)), args.url)
+    layers, initial_policy = with_parent(user_layers(after_with(args.settings)), args.url)
     job = Job([(*each,) for each in layers], trains=not args.queue, initial_policy=initial_policy)
     options = Options(
         url=args.url,
@@ -49,15 +49,3 @@ def run(args: Namespace) -> int:
     outcomes, exit_status = launch(job, options)
     print_outcomes(outcomes, as_json=args.json)
     return exit_status
-
-
-def _with_parent(layers: list[Layer], url: str | None) -> tuple[list[Layer], bytes | None]:
-    """For a warm start: pin the parent to its id, and fetch its policy."""
-    settings = {key: value for key, (value, _) in merged(layers).items()}
-    if settings.get("warm_start.run") is None:
-        return layers, None
-    from experiment.run.parents import policy_of
-
-    store, parent = open_run(url, str(settings["warm_start.run"]))
-    policy = policy_of(store, parent.id, settings.get("warm_start.policy", "last"))
-    return [*layers, Layer("command line", {"warm_start.run": parent.id})], policy

@@ -78,7 +78,8 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("a2c", "*"): _CONTINUOUS,
     ("reinforce", "*/CartPole-v1"): {"algo.lr": _annealed(3e-3), "algo.normalise_rewards": True},
     ("reinforce", "*"): _CONTINUOUS | {"algo.lr": _annealed(3e-3)},
-    ("dqn", "*/CartPole-v1"): _REPLAY | {"algo.lr": _annealed(1e-3), "algo.n_steps": 5},
+    ("dqn", "*/CartPole-v1"): _REPLAY
+    | {"algo.lr": _annealed(1e-3), "algo.n_steps": 10, "algo.dueling": True, "algo.tau": 0.005},
     ("dqn", "*"): _REPLAY | {"algo.n_steps": 3},
     ("sac", "*/Pendulum-v1"): _PENDULUM_REPLAY,
     ("sac", "*"): _REPLAY | {"net.hidden": [128, 128]},

@@ -54,8 +54,9 @@ def _handle_signals(orders: Orders) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    # Ctrl-C reaches the supervisor too, which says what to do.
+    # What comes from the terminal reaches the supervisor too, which says what to do.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: orders.take(Stop()))
 
 

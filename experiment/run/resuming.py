@@ -72,12 +72,12 @@ def _rebudgeted(run: Stored, overrides: Mapping[str, Any]) -> Past:
     past, steps = records.past_of(run), _new_steps(run, overrides)
     taken = past.checkpoints[-1].env_steps if past.checkpoints else 0
     taken = max([taken, *(each.until_step for each in past.budgets)])
+    if steps is not None and steps <= (recorded := max(taken, run.summary.env_steps or 0)):
+        raise InputError(
+            f"Run {past.run_id} has taken {recorded:,} steps already, so steps must be more."
+        )
     if steps is None or not taken:
         return past
-    if steps <= taken:
-        raise InputError(
-            f"Run {past.run_id} has taken {taken:,} steps already, so steps must be more."
-        )
     return replace(past, budgets=[*past.budgets, Budget(taken, run.summary.config["steps"])])
 
 

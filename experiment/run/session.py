@@ -73,7 +73,7 @@ class Session:
             with self._display.waiting("Compiling"):
                 ready = self._supervisor.ready()
             origin = self._provenance(ready)
-            stops = stack.enter_context(signals.collected(signal.SIGINT, signal.SIGTERM))
+            stops = stack.enter_context(signals.collected(*signals.stopping()))
             self._observe(store, spool, accepted, ready, origin)
             self._observers += [notify(ready.env_steps_per_iteration)] if notify else []
             config = accepted.config | {"seed": accepted.seeds[0]}

@@ -18,3 +18,9 @@ def collected(*numbers: int) -> Iterator[deque[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def stopping() -> list[int]:
+    """The signals that end a launch. A closed terminal does not, under nohup."""
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hangup]

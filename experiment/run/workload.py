@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +21,7 @@ from experiment.run.timetable import MAX_ITERATIONS, Stream, Timetable, keys
 from observers.sources import Source
 
 
-def timetable_for(config: Config, learner: Learner[object], job: Job) -> Timetable:
+def timetable_for(config: Config, learner: Learner[Any], job: Job) -> Timetable:
     timetable = Timetable(
         learner.env_steps_per_iteration,
         config.steps,
@@ -66,7 +67,7 @@ def workers_for(form: Form, seeds: int) -> int:
 
 
 def programs_for(
-    config: Config, learner: Learner[object], form: Form, seeds: int, sources: Iterable[Source]
+    config: Config, learner: Learner[Any], form: Form, seeds: int, sources: Iterable[Source]
 ) -> Programs:
     """Load or compile the programs, and refuse a run that cannot fit in memory."""
     path, states, workers = None, form.lanes or seeds, workers_for(form, seeds)

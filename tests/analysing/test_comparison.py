@@ -53,7 +53,8 @@ def test_failed_and_unfinished_seeds_are_named(store):
 def test_a_repeated_seed_counts_once(store):
     record(store, LOW, {"group": "base"})
     assert analysis.compare("base", "tuned").scores[0].run_ids == [11, 12, 13, 14, 15]
-    assert "seed repeated by a later run (1-5)" in notes()
+    record(store, HIGH, {"group": "base", "steps": 1})
+    assert "seed repeated by a longer or later run (1-5,16-20)" in notes()
 
 
 def test_other_budgets_settings_and_code_are_named(store):

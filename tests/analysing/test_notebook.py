@@ -3,7 +3,7 @@ from nbclient import NotebookClient
 from support.cli import ROOT
 
 
-def test_the_example_notebook_runs_and_shows_tables_and_a_figure(store):
+def test_the_example_notebook_runs_and_shows_tables_and_a_figure(store, optimised):
     notebook = nbformat.read(ROOT / "examples/compare.ipynb", as_version=4)
     NotebookClient(notebook, timeout=300, kernel_name="python3").execute()
     shown = [

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.cli import call, refused
+from support.cli import ENVS, call, refused
 
 from experiment.config.layers import RECORD, layer, user_layers
 from experiment.config.parsing import parse_value
@@ -46,7 +46,10 @@ def test_later_layers_win():
 
 @pytest.mark.parametrize("preset", TUNED)
 def test_a_recorded_config_resolves_to_itself(preset):
-    algo, env = preset[0], preset[1].replace("*", "Breakout")
+    algo, env = (
+        preset[0],
+        preset[1].replace("*-", "Breakout-").replace("*/", "").replace("*", "pricing"),
+    )
     recorded = config(f"algo={algo}", f"env={env}").recorded()
     assert resolve([layer(RECORD, recorded)]).config.recorded() == recorded
 
@@ -93,7 +96,9 @@ def test_bad_files(text, message):
     [
         ("algo.gama=0.9", "Did you mean algo.gamma?"),
         ("lr=0.1", "Did you mean algo.lr?"),
-        ("env=CartPole", "Did you mean CartPole-v1?"),
+        ("env=CartPole", "CartPole-v1?"),
+        ("env=HalfCheeta-v5", "Did you mean HalfCheetah-v5?"),
+        ("env=gymnasium/CartPole-v9", "There is no environment"),
         ("env.kwargs.gravty=1", "Did you mean gravity?"),
         ("algo=pop", "There is no algorithm pop"),
         ("deev", "Did you mean dev?"),
@@ -118,6 +123,10 @@ def test_bad_settings(setting, message):
     [
         (["algo.gama=0.9"], "Did you mean"),
         (["cnn"], "needs images"),
+        (["algo=td3"], "these are discrete. Try algo=dqn"),
+        (["algo=sac", f"env={ENVS}:Unbounded"], "continuous and unbounded. Try algo=ppo"),
+        (["env=FrozenLake-v1", "env.kwargs.is_slipery=false"], "Did you mean is_slippery?"),
+        (["env=pricing", "env.kwargs.alpha=2"], "env.kwargs.alpha"),
         (["net.hidden=[1000000,1000000]"], "cannot fit in memory"),
         (["algo.num_envs=1e6", "net.hidden=[4096]"], "cannot fit in memory"),
     ],
@@ -156,5 +165,5 @@ def test_any_setting_is_refused_or_can_be_recorded(key, text):
 
 
 def test_a_missing_extra_names_the_install_command():
-    with pytest.raises(InputError, match=r'pip install "\.\[notebook\]"'):
+    with pytest.raises(InputError, match=r'pip install .*"\.\[notebook\]"'):
         import_extra("no_such_package", "notebook")

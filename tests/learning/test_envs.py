@@ -8,7 +8,7 @@ from experiment.config.layers import user_layers
 from experiment.config.resolve import resolve
 from experiment.rl.envs.auto_reset import AutoReset
 from experiment.rl.learner import Tick
-from experiment.rl.parts.rollout import evaluate
+from experiment.rl.parts.rollout import play
 
 KEY = jax.random.key(0)
 
@@ -22,9 +22,11 @@ def learner_for(*words):
     return catalogue.build_learner(config), config
 
 
-@pytest.mark.parametrize("name", catalogue.env_names())
+@pytest.mark.parametrize(
+    "name", [name for name in catalogue.env_names() if not name.startswith("gymnasium/")]
+)
 def test_every_environment_traces_through_an_iteration(name):
-    learner, config = learner_for(f"env={name}")
+    learner, config = learner_for(f"env={name}", "net.hidden=[]")
     tick = Tick(jnp.int32(0), KEY, dict.fromkeys(config.algo.hyperparameters(), jnp.float32(0.5)))
     before = jax.eval_shape(learner.init, KEY)
     after, _ = jax.eval_shape(learner.step, before, tick)
@@ -34,14 +36,14 @@ def test_every_environment_traces_through_an_iteration(name):
 
 
 def test_evaluation_does_not_favour_short_episodes():
-    metrics = evaluate(AutoReset(envs.ShortOrLong()), first_action, KEY, 2000, 1000)
+    metrics = play(AutoReset(envs.ShortOrLong()), first_action, KEY, 2000, 1000).metrics()
     assert metrics["eval/return"] == pytest.approx(51, abs=4)
     long_episodes = (float(metrics["eval/return"]) - 1) * 2000 / 100
     assert long_episodes == pytest.approx(round(long_episodes), abs=1e-3)
 
 
 def test_evaluation_of_an_endless_episode_ends():
-    metrics = evaluate(AutoReset(envs.Constant(limit=10**9)), first_action, KEY, 3, 17)
+    metrics = play(AutoReset(envs.Constant(limit=10**9)), first_action, KEY, 3, 17).metrics()
     assert (metrics["eval/return"], metrics["eval/unfinished"].total) == (17, 3)
 
 

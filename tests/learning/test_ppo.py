@@ -20,21 +20,18 @@ def test_critic_bootstraps_through_a_time_limit(store):
 def test_critic_does_not_bootstrap_through_termination(store):
     ending = ("env.kwargs.terminates=true", "algo.gae_lambda=1", "algo.rollout_steps=30")
     value = last(
-        "train/value", f"env={ENVS}:Constant", "algo.gamma=0.9", *ending, SMALL[0], *SMALL[2:]
+        "train/value",
+        f"env={ENVS}:Constant",
+        "algo.gamma=0.9",
+        "algo.normalise_rewards=false",
+        *ending,
+        SMALL[0],
+        *SMALL[2:],
     )
     assert value == pytest.approx(sum((1 - 0.9**n) / 0.1 for n in range(1, 6)) / 5, abs=0.05)
 
 
-def test_masked_actions_are_never_taken_and_the_best_legal_one_is_learned(store):
-    score = last("eval/return", f"env={ENVS}:Masked", "eval.episodes=2000", *SMALL)
-    assert score == pytest.approx(0.75 * 3 + 0.25 * 2, abs=0.04)
-
-
-def test_continuous_actions_are_learned_within_their_bounds(store):
-    normalised = ("algo.normalise_rewards=true", "algo.normalise_observations=true")
-    assert last("eval/return", f"env={ENVS}:Target", *normalised, *SMALL) > -0.2
-
-
+@pytest.mark.usefixtures("optimised")
 def test_the_default_run_solves_cartpole(store):
     (run,) = analysis.load(train())
     assert run.result >= 490

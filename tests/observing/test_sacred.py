@@ -5,10 +5,12 @@ import sys
 import gridfs
 import numpy as np
 import pytest
+from sacred import Experiment
 from support.cli import TINY, train
 
 import analysis
 from mongo.store import Store
+from observers.recorder import Recorder
 
 needs_incense = pytest.mark.skipif(sys.version_info >= (3, 12), reason="incense does not build")
 
@@ -57,6 +59,23 @@ def test_one_experiment_gives_the_same_document_under_both_observers(
     assert ours["captured_out"] == "hello\n" or outcome == "fail"
     assert ours["experiment"].pop("import_paths") == []
     assert {key: ours[key] for key in stock} == stock
+
+
+def test_one_recorder_serves_many_runs_and_loses_nothing_odd(store):
+    experiment = Experiment("many", interactive=True, save_git_info=False)
+    experiment.observers.append(Recorder())
+
+    @experiment.main
+    def main(_run):
+        _run.log_scalar("phase", "warm", 0.5)
+        _run.log_scalar("score", 1.5, 3)
+        _run.info["big"] = 2**70
+
+    assert [experiment.run(options={"--capture": "no"})._id for _ in range(2)] == [1, 2]
+    for run in analysis.load():
+        assert (run.status, run.metrics()["score"].tolist()) == ("COMPLETED", [1.5])
+        assert run.info["other_metrics"] == {"phase": [[0.5, "warm"]]}
+        assert str(2**70) in run.info["big"]
 
 
 @needs_incense

@@ -2,10 +2,21 @@ import resource
 import signal
 
 import pytest
-from support.cli import ENDLESS, TINY, Process, bits, call, checkpoint_step, train, wait_for
+from support.cli import (
+    ENDLESS,
+    TINY,
+    Process,
+    bits,
+    call,
+    checkpoint_step,
+    further,
+    train,
+    wait_for,
+)
 
 import analysis
 from experiment import folders
+from mongo.spool import Spool
 from mongo.store import Store
 from observers import recorder
 
@@ -46,6 +57,8 @@ def test_a_database_that_is_gone_at_the_end_gets_everything_from_sync(own_server
     process.terminate()
     assert str(waiting()[0].parent) in process.finish(128 + signal.SIGTERM).err
     own_server.start()
+    # Someone on another machine takes the run for dead, and tidies up.
+    Process("stop", 1, env={"ROLLBOOK_HOME": "elsewhere"}).finish()
     assert call("sync", "--json").json["sent"] == [1]
     assert analysis.load(1)[0].status == "INTERRUPTED"
     assert_whole(db)
@@ -70,6 +83,15 @@ def test_a_run_can_start_without_its_database_and_the_next_command_sends_it(
     assert bits(2) == bits(recorded)
 
 
+def test_a_damaged_spool_is_named_and_holds_up_nothing(store, caplog):
+    spool = Spool.create(store.identity)
+    (spool.folder / "1.bson").touch()
+    spool.close()
+    assert call("ls", "--json").json == []
+    assert str(spool.folder) in caplog.text
+    call("sync", status=1)
+
+
 def test_a_full_disk_is_a_clear_error_and_the_run_resumes(db):
     process = Process("with", *ENDLESS)
     wait_for(lambda: checkpoint_step(db))
@@ -79,5 +101,5 @@ def test_a_full_disk_is_a_clear_error_and_the_run_resumes(db):
     assert "The disk is full" in message
     assert "Traceback" not in message
     assert analysis.load(1)[0].status in ("FAILED", "INTERRUPTED")
-    call("resume", 1, "with", f"steps={checkpoint_step(db) + 640}")
+    call("resume", 1, "with", further(db))
     assert_whole(db)

@@ -19,7 +19,7 @@ def test_a_run_is_identical_after_the_checkout_is_edited(store, tmp_path):
     there = {"env": {"PYTHONPATH": str(checkout)}, "cwd": empty}
     Process("with", *TINY, "steps=640", **there).finish()
     ppo = checkout / "experiment/rl/agents/ppo.py"
-    ppo.write_text(ppo.read_text().replace("policy_loss = -", "policy_loss = -2 * "))
+    ppo.write_text(ppo.read_text().replace("return clipped_", "return 2 * clipped_"))
     Process("with", *TINY, "steps=640", **there).finish()
     losses = analysis.load().curves("loss/policy")
     assert not losses[1].equals(losses[2])

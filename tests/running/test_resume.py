@@ -5,6 +5,7 @@ import pytest
 from support.cli import (
     ENDLESS,
     ENVS,
+    SIMULATORS,
     TINY,
     Process,
     bits,
@@ -19,23 +20,40 @@ import analysis
 from experiment.config.catalogue import ALGOS
 from mongo.store import Store
 
-ADAPTERS = {
-    "gymnax": "CartPole-v1",
-    "gymnax, continuous": "Pendulum-v1",
-    "native": f"{ENVS}:KeepsKey",
-}
+ADAPTERS = {"native": f"{ENVS}:KeepsKey", "gymnasium": "gymnasium/Acrobot-v1", "ours": "pricing"}
+CASES = [(algo, "Pendulum-v1" if algo in ("sac", "td3") else "CartPole-v1") for algo in ALGOS]
+CASES += [("dqn", env) for env in ADAPTERS.values()]
 CONSTANT = ("algo.lr=1e-3", "eval.every=640")
 
 
-@pytest.mark.parametrize("env", ADAPTERS.values(), ids=ADAPTERS)
-@pytest.mark.parametrize("algo", ALGOS)
-def test_every_algorithm_resumes_exactly_on_every_adapter(store, algo, env):
-    settings = (f"algo={algo}", f"env={env}", "net.hidden=[8]", "algo.lr=1e-3", "eval.every=2048")
-    (whole,), (halves,) = train(*settings, "steps=4096"), train(*settings, "steps=2048")
-    Process("resume", halves, "with", "steps=4096").finish()
+@pytest.mark.parametrize(("algo", "env"), CASES, ids=lambda each: each[-12:])
+def test_every_algorithm_and_every_adapter_resumes_exactly_in_a_new_process(store, algo, env):
+    halfway = {"ppo": 4, "reinforce": 1}.get(algo, 11)
+    small = ["algo.buffer_size=1500", "algo.prioritised=true"] if algo == "dqn" else []
+    settings = (
+        f"algo={algo}",
+        f"env={env}",
+        "net.hidden=[8]",
+        "eval.episodes=2",
+        "steps=4000",
+        *small,
+    )
+    (whole,), (halves,) = (
+        train(*settings),
+        train(*settings, f"supervisor.fresh_process_every={halfway}"),
+    )
+    assert len(analysis.load(halves)[0].attempts) == 2
     assert bits(halves) == bits(whole)
 
 
+def test_a_simulator_that_is_not_deterministic_makes_the_record_say_so(store):
+    noisy = (f"env={SIMULATORS}:Limited", "env.kwargs.noisy=true", "env.kwargs.limit=7", *TINY)
+    (run,) = analysis.load(train(*noisy, "steps=128", "supervisor.fresh_process_every=1"))
+    assert "The resume is inexact" in run.output
+    assert run.metrics("env/inexact_resume")["step"].tolist() == [128]
+
+
+@pytest.mark.usefixtures("optimised")
 def test_100k_extended_to_200k_equals_200k_and_keeps_the_record(db):
     (whole,), (extended,) = train("algo.lr=1e-3", "steps=2e5"), train("algo.lr=1e-3", "steps=1e5")
     before = analysis.load(extended)[0].output
@@ -118,7 +136,8 @@ def test_a_live_run_is_refused_and_a_killed_one_resumes_at_once_from_another_hom
     first.kill()
     first.finish(-signal.SIGKILL)
     assert call("ls", "status=DEAD", "--json").json[0]["status"] == "DEAD"
-    steps = checkpoint_step(db) + 640
+    assert "steps must be more" in refused("resume", 1, "with", "steps=64")
+    steps = analysis.load(1)[0].env_steps + 640
     Process(
         "resume", 1, "with", f"steps={steps}", env={"ROLLBOOK_HOME": str(tmp_path / "other")}
     ).finish()

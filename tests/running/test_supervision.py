@@ -11,6 +11,7 @@ from support.cli import (
     bits,
     call,
     checkpoint_step,
+    further,
     has_ended,
     train,
     wait_for,
@@ -31,7 +32,7 @@ def steps_taken(db, run_id=1):
     return (db.runs.find_one(run_id) or {}).get("rollbook", {}).get("env_steps")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_every_step_and_interrupts(db, number):
     process = Process("--json", "with", *TINY, "steps=1e10", "seeds=3")
     wait_for(lambda: steps_taken(db))
@@ -50,7 +51,7 @@ def test_stop_ends_one_seed_and_then_the_rest(db):
     assert analysis.load(2)[0].status == "RUNNING"
     call("stop", "1-2")
     assert "resume 1-2" in process.finish(1).out
-    resumed = call("resume", 1, "with", f"steps={checkpoint_step(db) + 64}", "--json")
+    resumed = call("resume", 1, "with", further(db), "--json")
     assert resumed.json[0]["status"] == "COMPLETED"
 
 
@@ -139,7 +140,7 @@ def test_a_process_that_was_taken_over_writes_nothing(db):
     # In the place of waiting two minutes. A write that was under way may still move the heartbeat.
     long_ago = {"$set": {"heartbeat": datetime.now(UTC) - timedelta(minutes=3)}}
     wait_for(lambda: not db.runs.update_one({}, long_ago).modified_count)
-    call("resume", 1, "with", f"steps={checkpoint_step(db) + 640}")
+    call("resume", 1, "with", further(db))
 
     def visible():
         files = list(db.fs.files.find({"_id": {"$in": db.runs.distinct("artifacts.file_id")}}))

@@ -13,7 +13,7 @@ from support.cli import COMMAND, ENVS, TINY, Process, bits, call, refused, train
 import analysis
 from experiment.run import checkpoints
 
-TWO_DEVICES = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+TWO_DEVICES = {"XLA_FLAGS": os.environ["XLA_FLAGS"] + " --xla_force_host_platform_device_count=2"}
 FRAGILE = (f"env={ENVS}:Fragile", *TINY, "algo.num_envs=1", "steps=160", "seeds=6")
 
 
@@ -24,6 +24,7 @@ def git(*words):
     ).stdout
 
 
+@pytest.mark.usefixtures("optimised")
 def test_a_seed_is_the_same_alone_and_among_sixteen(store):
     crowd, (alone,) = train("steps=5120", "seeds=16"), train("steps=5120", "seed=3")
     assert [run.config["seed"] for run in analysis.load(crowd)] == list(range(16))

@@ -118,7 +118,9 @@ def test_a_run_from_a_newer_format_is_refused(store):
 def six_runs(store):
     record(store, [1.0, 2.0], {"group": "base", "net.hidden": [64, 64]})
     record(store, [3.0, 4.0], {"group": '{"$ne":1}', "algo.lr": 0.001, "env.name": "gymnax/Go"})
-    record(store, [None], {"group": "a,b=c"}, status="FAILED")
+    record(
+        store, [None], {"group": "a,b=c", "algo.lr": "linear(0.001, 0.0, 100000)"}, status="FAILED"
+    )
     record(store, [None], status="RUNNING")
 
 
@@ -133,6 +135,7 @@ def test_selectors(store):
         'group={"$ne":1}': [3, 4],
         'seed={"$ne":1}': [],
         "a,b=c": [5],
+        "algo.lr=linear(1e-3,0,1e5)": [5],
         "algo.lr=1e-3,status=completed": [3, 4],
         "net.hidden=[64,64],seed=1": [2],
         "env=go": [3, 4],
@@ -147,6 +150,8 @@ def test_selectors(store):
         "9": "no run 9",
         "bsae": "Did you mean base",
         "4-2": "backwards",
+        "algo.lrr!=1": "Did you mean algo.lr",
+        "status!=COMPLETE": "Did you mean COMPLETED",
     }.items():
         with pytest.raises(InputError, match=message):
             reading.find_ids(store, selector)

@@ -19,6 +19,7 @@ from experiment.run import checkpoints
 
 ROOT = Path(__file__).parents[2]
 ENVS = Path(__file__).with_name("envs.py")
+SIMULATORS = ENVS.with_name("simulators.py")
 COMMAND = (sys.executable, "-m", "experiment")
 TINY = (
     "algo.rollout_steps=16",
@@ -113,6 +114,11 @@ def checkpoint_step(db, run_id=1):
     return max(
         (each["env_steps"] for each in run.get("rollbook", {}).get("checkpoints", [])), default=0
     )
+
+
+def further(db, run_id=1):
+    """A setting that takes a run a little beyond all that it has recorded."""
+    return f"steps={db.runs.find_one(run_id)['rollbook']['env_steps'] + 640}"
 
 
 def bits(run_id, url=None):

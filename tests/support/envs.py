@@ -5,6 +5,8 @@ import time
 
 import jax
 import jax.numpy as jnp
+from flax import struct
+from gymnax.environments import environment, spaces
 
 from experiment.rl.envs.base import Box, Discrete, Observation, Outcome
 
@@ -14,8 +16,9 @@ class Constant:
 
     action_space = Discrete(2)
 
-    def __init__(self, limit=5, terminates=False):
+    def __init__(self, limit=5, terminates=False, continuous=False):
         self.limit, self.terminates = limit, terminates
+        self.action_space = Box(-1.0, 1.0, (1,)) if continuous else Discrete(2)
 
     def reset(self, key):
         return jnp.int32(0), Observation(jnp.ones(1))
@@ -50,6 +53,62 @@ class Target:
 
     def step(self, key, state, action):
         return (), Outcome(Observation(jnp.ones(1)), -abs(action[0] - 7), True, False)
+
+
+class Unbounded(Target):
+    action_space = Box(-jnp.inf, jnp.inf, (1,))
+
+
+class Counter:
+    """Shows its step count. It terminates at `ends`, and is cut off at `limit`."""
+
+    action_space = Discrete(2)
+
+    def __init__(self, ends=99, limit=99):
+        self.ends, self.limit = ends, limit
+
+    def reset(self, key):
+        return 0, Observation(jnp.array([0, jax.random.uniform(key)]))
+
+    def step(self, key, steps, action):
+        steps += 1
+        obs = Observation(jnp.array([steps, 0]))
+        return steps, Outcome(
+            obs, action, steps >= self.ends, steps >= self.limit, {"count": steps}
+        )
+
+
+@struct.dataclass
+class CounterParams(environment.EnvParams):
+    ends: int = 99
+
+
+class GymnaxCounter(environment.Environment):
+    def __init__(self, limit=99):
+        self.limit = limit
+
+    @property
+    def default_params(self):
+        return CounterParams(max_steps_in_episode=self.limit)
+
+    def reset_env(self, key, params):
+        return Counter().reset(key)[1].features, environment.EnvState(time=0)
+
+    def step_env(self, key, state, action, params):
+        steps, outcome = Counter(params.ends).step(key, state.time, action)
+        return (
+            outcome.obs.features,
+            state.replace(time=steps),
+            action,
+            outcome.terminated,
+            {"metrics": outcome.metrics},
+        )
+
+    def action_space(self, params=None):
+        return spaces.Discrete(2)
+
+    def observation_space(self, params):
+        return spaces.Box(0, 99, (2,))
 
 
 class ShortOrLong:

@@ -45,8 +45,8 @@ class OffPolicyConfig(AgentConfig):
     def _check_replay(self) -> Self:
         if self.normalise_observations or self.normalise_rewards:
             raise ValueError(
-                f"{self.name} cannot normalise observations or rewards: its replay would hold steps "
-                "that were scaled in different ways."
+                f"{self.name} cannot normalise observations or rewards: its replay would hold "
+                "steps that were scaled in different ways."
             )
         if self.buffer_size < self.num_envs * self.n_steps:
             raise ValueError("algo.buffer_size must be at least algo.num_envs × algo.n_steps.")

@@ -74,7 +74,8 @@ class AutoReset:
         state, raw = self.env.step(key, state, self.env.action_space.from_agent(action))
         if not (isinstance(raw, Outcome) and isinstance(raw.obs, Observation)):
             raise InputError(
-                "An environment's step must return its state, and then an Outcome that holds an Observation."
+                "An environment's step must return its state, and then an Outcome "
+                "that holds an Observation."
             )
         outcome = Outcome(
             _typed_observation(raw.obs),

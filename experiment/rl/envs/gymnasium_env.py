@@ -69,7 +69,7 @@ class Host:
         """`header` has the name, the steps so far and the next seeds. Adds a column: inexact."""
         header = np.asarray(header)
         key, (steps, *seeds) = header[:2].tobytes(), header[2:].tolist()
-        exact = self._steps.get(key) == steps or self._replay(key, steps, *map(np.array, history))
+        exact = self._steps.get(key) == steps or self._replay(key, steps, *map(np.asarray, history))
         rows = self._homes[key].call("step", key, np.asarray(actions), seeds)
         self._steps[key] = steps + 1
         return np.concatenate(
@@ -239,7 +239,8 @@ def _observation_space(space: spaces.Space) -> ObservationSpace:
     if all(isinstance(part, spaces.Discrete | spaces.MultiDiscrete) for part in leaves(space)):
         return ObservationSpace(0, 1, _sizes(space))
     box: Any = space if isinstance(space, spaces.Box) else spaces.flatten_space(space)
-    return ObservationSpace(*(gymnasium_spaces.features(box, x) for x in (box.low, box.high)))
+    low, high = (gymnasium_spaces.features(box, x) for x in (box.low, box.high))
+    return ObservationSpace(low, high)
 
 
 def _call_host(function: Callable[..., Floats], shape: tuple[int, ...], *arguments: Array) -> Array:

@@ -54,7 +54,7 @@ class Worker:
                 self._connection.send((method, *arguments))
                 answer = self._connection.recv()
             except (EOFError, OSError):
-                # The simulator has crashed, as it would have in this process, and with the same cure.
+                # Die as we would have with the simulator in this process, and be restarted.
                 print(
                     f"A simulator's process ended with status {self._process.wait()}.", flush=True
                 )
@@ -66,7 +66,7 @@ class Worker:
 
 def serve(descriptor: int) -> None:
     # The training process needs us until it has saved its checkpoint.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with suppress(EOFError, OSError), Connection(descriptor) as connection:

@@ -116,6 +116,8 @@ class SingleAgent:
         obs_moments, rollout = _normalise_observations(state.obs_moments, rollout)
         reward_scale, rollout = _normalise_rewards(state.reward_scale, rollout, tick.hyper["gamma"])
         agent, losses = self.agent.update(state.agent, rollout, tick)
+        if reward_scale and isinstance(value := losses.get("train/value"), Array):
+            losses = losses | {"train/value": value * jnp.sqrt(reward_scale.moments.variance)}
         return state._replace(
             agent=agent, obs_moments=obs_moments, reward_scale=reward_scale
         ), losses

@@ -16,7 +16,7 @@ class Priorities(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> "Priorities":
-        levels = []
+        levels: list[Array] = []
         while not levels or size > 1:
             size = -(-size // _FANOUT)
             levels.append(jnp.zeros((size, _FANOUT)))

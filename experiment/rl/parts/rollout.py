@@ -95,10 +95,13 @@ class Episodes(NamedTuple):
     """The environment's metrics, over all their steps."""
 
     def metrics(self) -> Metrics:
-        return {f"eval/{name}": mean for name, mean in self.own.items()} | {
-            "eval/return": self.returns.mean(),
+        # XLA divides by a constant inexactly, and a perfect score of 500 would be 500.00003.
+        count = (self.lengths > 0).sum()
+        return {
+            **{f"eval/{name}": mean for name, mean in self.own.items()},
+            "eval/return": self.returns.sum() / count,
             "eval/return_std": self.returns.std(),
-            "eval/episode_length": self.lengths.mean(),
+            "eval/episode_length": self.lengths.sum() / count,
             "eval/unfinished": Mean(self.playing.sum(), self.playing.any()),
         }
 

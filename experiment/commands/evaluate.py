@@ -1,0 +1,132 @@
+"""Measure a run's policy on fresh episodes. `with env.kwargs.NAME=...` changes the environment.
+
+The interval is of this one policy's mean return. To judge an algorithm, `compare` several seeds.
+"""
+
+import mimetypes
+import tempfile
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from experiment import folders
+from experiment.commands import shared
+from experiment.errors import InputError, ServiceError, SimulatorError
+from experiment.terminal import note, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from experiment.policy import Policy
+
+EXAMPLES = (
+    "evaluate 12 --episodes 200",
+    "evaluate latest --policy best --video best.mp4",
+    "evaluate 12 with env.kwargs.gravity=15",
+)
+_MAX_EPISODES = 100_000
+_EPISODES_AT_ONCE = 100
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="an id, or latest")
+    shared.add_settings(parser)
+    parser.add_argument("--episodes", type=shared.positive, default=100, help="by default 100")
+    parser.add_argument("--policy", default="last", help="last, best, or a step of the history")
+    parser.add_argument("--sampled", action="store_true", help="explore as at the end of training")
+    parser.add_argument("--seed", type=int, default=0, help="of the episodes")
+    parser.add_argument(
+        "--video", metavar="FILE", help="film an episode as MP4 or GIF, and attach it"
+    )
+    parser.add_argument("-y", "--yes", action="store_true", help="trust a run that was imported")
+
+
+def run(args: Namespace) -> None:
+    video = args.video and shared.output_path(args.video, (".mp4", ".gif"))
+    if args.episodes > _MAX_EPISODES or not 0 <= args.seed < 2**32:
+        raise InputError(f"--episodes is at most {_MAX_EPISODES:,}, and --seed from 0 to 2^32 - 1.")
+    settings = shared.overrides_of(args.settings)
+    store, summary = shared.open_run(args.url, args.run)
+    from experiment.policy import load_policy
+    from mongo import control
+    from mongo.files import File
+
+    policy = load_policy(
+        summary.id,
+        args.policy,
+        greedy=not args.sampled,
+        seed=args.seed,
+        settings=settings,
+        trust=args.yes,
+        url=args.url,
+    )
+    if video:
+        data = _film(policy, video, args.seed)
+        control.attach(store, summary.id, File(video.name, data, mimetypes.guess_type(video)[0]))
+        note(f"Wrote {video}, and attached it to run {summary.id}.")
+    result = {"id": summary.id, "policy": args.policy, "greedy": not args.sampled} | _measured(
+        policy, args.episodes
+    )
+    if args.json:
+        print_json(result)
+        return
+    kind, interval = (
+        "sampled" if args.sampled else "greedy",
+        f"[{result['low']:.6g}, {result['high']:.6g}]",
+    )
+    say(f"Run {summary.id}, {args.policy} policy, {kind}, {args.episodes} episodes")
+    say(
+        f"Mean return {result['mean']:.6g}"
+        + (f", 95% interval {interval}" if args.episodes > 1 else "")
+    )
+    print_table(
+        (),
+        [
+            *((name, result[name]) for name in ("std", "episode_length", "unfinished")),
+            *result["metrics"].items(),
+        ],
+    )
+
+
+def _film(policy: "Policy", path: Path, seed: int) -> bytes:
+    from experiment.policy.video import film
+
+    with tempfile.TemporaryDirectory() as folder:
+        film(policy, draft := Path(folder, f"video{path.suffix.lower()}"), seed)
+        data = draft.read_bytes()
+    with folders.written_whole(path) as file:
+        file.write(data)
+    return data
+
+
+def _measured(policy: "Policy", count: int) -> dict[str, Any]:
+    import numpy as np
+    from scipy import special
+
+    sizes = [min(_EPISODES_AT_ONCE, count - done) for done in range(0, count, _EPISODES_AT_ONCE)]
+    try:
+        played = [policy.play(size) for size in sizes]
+    except Exception as error:
+        if own := SimulatorError.traceback_in(error):
+            raise ServiceError(f"The environment raised an exception.\n{own}") from None
+        raise
+    cut_off, returns, lengths = (
+        np.concatenate([each[n] for each in played]).astype(float) for n in range(3)
+    )
+    std = returns.std(ddof=1) if count > 1 else np.nan
+    margin = special.stdtrit(count - 1, 0.975) * std / np.sqrt(count)
+    own_sums = {
+        name: np.sum([each.own[name] for each in played], axis=0, dtype=float)
+        for name in played[0].own
+    }
+    return {
+        "episodes": count,
+        "mean": returns.mean(),
+        "low": returns.mean() - margin,
+        "high": returns.mean() + margin,
+        "std": std,
+        "episode_length": lengths.mean(),
+        "unfinished": int(cut_off.sum()),
+        "metrics": {
+            name: total / samples for name, (total, samples) in own_sums.items() if samples
+        },
+        "returns": returns.tolist(),
+    }
