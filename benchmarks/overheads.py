@@ -9,7 +9,7 @@ import time
 
 from harness import ROLLBOOK, print_machine, private_home, timed
 
-REPEATS = 5
+REPEATS = 3
 
 
 def train(*words: str) -> float:
