@@ -79,7 +79,14 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("reinforce", "*/CartPole-v1"): {"algo.lr": _annealed(3e-3), "algo.normalise_rewards": True},
     ("reinforce", "*"): _CONTINUOUS | {"algo.lr": _annealed(3e-3)},
     ("dqn", "*/CartPole-v1"): _REPLAY
-    | {"algo.lr": _annealed(1e-3), "algo.n_steps": 10, "algo.dueling": True, "algo.tau": 0.005},
+    | {
+        "algo.lr": _annealed(1e-3),
+        "algo.n_steps": 10,
+        "algo.dueling": True,
+        "algo.gamma": 0.995,
+        "algo.epsilon": "linear(1, 0.1, 20000)",
+        "algo.tau": 0.005,
+    },
     ("dqn", "*"): _REPLAY | {"algo.n_steps": 3},
     ("sac", "*/Pendulum-v1"): _PENDULUM_REPLAY,
     ("sac", "*"): _REPLAY | {"net.hidden": [128, 128]},
