@@ -43,6 +43,8 @@ _D = {
     "algo.updates_per_step": 0.25,
     "algo.lr": 1e-3,
     "algo.tau": 0.01,
+    "algo.gamma": 0.99,
+    "algo.n_steps": 1,
     "net.hidden": [64, 64],
     "net.activation": "relu",
 }
@@ -56,7 +58,7 @@ ROWS = {
     "A": (_A, ["rejax"]),
     "B": (_A | {"seeds": 16}, ["rejax"]),
     "C": (_A | {"algo.num_envs": 64}, ["rejax"]),
-    "D": (_D, ["rejax"]),
+    "D": (_D | {"algo.dueling": False}, ["rejax"]),
     "E": (_D | _E, ["rejax", "sbx"]),
     "F": (_A | _F, ["sbx"]),
     "G": (_A | _G, ["rejax"]),

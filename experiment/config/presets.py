@@ -81,7 +81,7 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("dqn", "*/CartPole-v1"): _REPLAY
     | {
         "algo.lr": _annealed(1e-3),
-        "algo.n_steps": 10,
+        "algo.n_steps": 20,
         "algo.dueling": True,
         "algo.gamma": 0.995,
         "algo.epsilon": "linear(1, 0.1, 20000)",

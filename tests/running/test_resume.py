@@ -29,7 +29,11 @@ CONSTANT = ("algo.lr=1e-3", "eval.every=640")
 @pytest.mark.parametrize(("algo", "env"), CASES, ids=lambda each: each[-12:])
 def test_every_algorithm_and_every_adapter_resumes_exactly_in_a_new_process(store, algo, env):
     halfway = {"ppo": 4, "reinforce": 1}.get(algo, 11)
-    small = ["algo.buffer_size=1500", "algo.prioritised=true"] if algo == "dqn" else []
+    small = (
+        ["algo.buffer_size=1500", "algo.prioritised=true", "algo.n_steps=3"]
+        if algo == "dqn"
+        else []
+    )
     settings = (
         f"algo={algo}",
         f"env={env}",
