@@ -1,12 +1,12 @@
 """The command line. A command's module is imported only when it is called."""
 
 import argparse
-import gc
 import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from experiment.errors import InputError, ServiceError, disk_message, suggestion
@@ -43,12 +43,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> NoReturn:
-    gc.freeze()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     status = run(sys.argv[1:])
-    # Collecting every imported module at the end would take a tenth of a second.
-    gc.freeze()
-    sys.exit(status)
+    if "--inline" in sys.argv:
+        sys.exit(status)  # A profiler around us has its report still to write.
+    with suppress(OSError):
+        sys.stdout.flush()
+    # A normal exit waits up to half a second for PyMongo's threads to wake.
+    os._exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -72,7 +72,8 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("ppo", "gymnasium/Hopper-v5"): _MUJOCO_PPO,
     ("ppo", "gymnasium/HalfCheetah-v5"): _MUJOCO_PPO,
-    ("ppo", "pricing"): _CONTINUOUS | {"steps": 200_000, "algo.gamma": 0.9},
+    ("ppo", "pricing"): _CONTINUOUS
+    | {"steps": 200_000, "algo.gamma": 0.9, "algo.normalise_observations": False},
     ("ppo", "*"): _CONTINUOUS | {"algo.entropy_coef": 0.003},
     ("a2c", "*/CartPole-v1"): {"algo.lr": _annealed(1e-3), "algo.normalise_rewards": True},
     ("a2c", "*"): _CONTINUOUS,
