@@ -3,28 +3,29 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt
 # In the default mode, any folder named analysis in the working directory would hide our package.
 EDITABLE := --config-settings editable_mode=compat --editable
+HAS_BROWSER := command -v chromium >/dev/null || command -v google-chrome >/dev/null
 
-.PHONY: run test lint browser bench pins
+.PHONY: run test lint chromium bench pins
 
 # Train PPO on CartPole. Pass settings as in: make run ARGS="with seeds=8"
 run: .venv/core
 	$(BIN)/python -m experiment $(ARGS)
 
-test: lint browser
+# The tests of Omniboard use this machine's Chromium, or else Debian's, or else Playwright's.
+test:
+	@$(MAKE) --no-print-directory -j2 lint chromium
+	@$(HAS_BROWSER) || $(BIN)/playwright install --only-shell chromium
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+chromium:
+	@$(HAS_BROWSER) || [ "$$(id -u)" != 0 ] || ! grep -qs '^ID=debian' /etc/os-release \
+		|| { apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium >/dev/null; }
 
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-
-# The tests of Omniboard use this machine's Chromium, or else Debian's, or else Playwright's.
-browser: .venv/dev
-	@command -v chromium >/dev/null || command -v google-chrome >/dev/null \
-		|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
-			&& apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium >/dev/null; } \
-		|| $(BIN)/playwright install --only-shell chromium
 
 bench: .venv/dev
 	$(BIN)/python benchmarks/speed.py $(ARGS)

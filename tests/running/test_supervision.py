@@ -107,11 +107,13 @@ def test_a_hung_child_is_restarted(store, tmp_path):
 
 @pytest.mark.parametrize(
     ("settings", "attempts", "message"),
-    [([], 3, "made no progress"), (["supervisor.max_restarts=0"], 1, "max_restarts")],
+    # A restart makes progress if the process died before its last checkpoints were written.
+    [([], range(3, 8), "made no progress"), (["supervisor.max_restarts=0"], [1], "max_restarts")],
 )
 def test_the_supervisor_gives_up(store, settings, attempts, message):
     (run,) = analysis.load(train(*TROUBLED, "env.kwargs.trouble=exit", *settings, status=1))
-    assert (run.status, [each.exit_code for each in run.attempts]) == ("FAILED", [7] * attempts)
+    assert (run.status, {each.exit_code for each in run.attempts}) == ("FAILED", {7})
+    assert len(run.attempts) in attempts
     assert message in run.fail_trace
     assert "about to misbehave" in run.attempts[-1].last_output
 
