@@ -87,7 +87,7 @@ class DQN:
 
         def loss(params: PyTree) -> tuple[Array, tuple[Array, Array]]:
             value = chosen(self._q(params, batch.obs), batch.action)
-            total = (importance * optax.huber_loss(value, target)).mean()
+            total = (importance * optax.l2_loss(value, target)).mean()
             return total, (total, value)
 
         q, (total, value), norm = state.q.descended(
