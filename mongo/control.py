@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from mongo import delivery, files, reading
-from mongo.files import File, Upload
+from mongo.files import File
 from mongo.reading import Details, Summary
 from mongo.records import Budget, Checkpoint, Past
 from mongo.store import Document, Store, operation
@@ -73,11 +73,9 @@ def interrupt(store: Store, past: Past) -> None:
 @operation
 def attach(store: Store, run_id: int, file: File) -> None:
     """Add an artifact to a run in any state, in the place of any that has its name."""
-    path = f"artifact://runs/{run_id}/{file.name}"
-    file_id = files.derived_id(path.encode() + file.data)
-    files.put(store, {file_id: Upload.of(file._replace(name=path), {"run_id": run_id})})
+    file_id, upload = files.as_artifact(file, {"run_id": run_id})
+    files.put(store, {file_id: upload})
     link = delivery.artifact_fields([{"name": file.name, "file_id": file_id}])
     store.db.runs.update_one({"_id": run_id}, [{"$set": link}])
-    for old in store.db.fs.files.distinct("_id", {"filename": path, "_id": {"$ne": file_id}}):
-        store.db.fs.files.delete_one({"_id": old})
-        store.db.fs.chunks.delete_many({"files_id": old})
+    replaced = {"filename": upload.header["filename"], "_id": {"$ne": file_id}}
+    files.delete(store, store.db.fs.files.distinct("_id", replaced))

@@ -120,13 +120,11 @@ def _put_files(store: Store, updates: Mapping[int, Document], folder: Path) -> d
 
 
 def _artifacts(update: Document, tags: Document, uploads: dict[FileId, Upload]) -> Document:
-    """Each run has its own copy, since Omniboard deletes artifacts with their run."""
     links = []
     for file in map(File._make, update["artifacts"]):
-        path = f"artifact://runs/{tags['run_id']}/{file.name}"
-        file_id = files.derived_id(path.encode() + file.data)
+        file_id, upload = files.as_artifact(file, tags)
+        uploads[file_id] = upload
         links.append({"name": file.name, "file_id": file_id})
-        uploads[file_id] = Upload.of(file._replace(name=path), tags)
     return artifact_fields(links)
 
 

@@ -7,7 +7,7 @@ round trips a file, and deletes the other writer's chunks when two store the sam
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -50,6 +50,17 @@ class Upload(NamedTuple):
 def derived_id(data: bytes) -> ObjectId:
     """An id that is the same whenever `data` is, so that storing twice stores once."""
     return ObjectId(hashlib.sha256(data).digest()[:12])
+
+
+def artifact_path(run_id: int, name: str) -> str:
+    """An artifact's name in GridFS, as Sacred forms it."""
+    return f"artifact://runs/{run_id}/{name}"
+
+
+def as_artifact(file: File, tags: Document) -> tuple[FileId, Upload]:
+    """The copy of the run that `tags` names. Omniboard deletes artifacts with their run."""
+    path = artifact_path(tags["run_id"], file.name)
+    return derived_id(path.encode() + file.data), Upload.of(file._replace(name=path), tags)
 
 
 def put_shared(store: Store, files: Iterable[File]) -> None:
@@ -127,3 +138,9 @@ def fingerprints(store: Store, file_ids: Iterable[FileId]) -> dict[FileId, FileI
         read = get(store, wanted[start : start + _FILES_PER_READ])
         found |= {file_id: derived_id(file.data) for file_id, file in read.items()}
     return found
+
+
+@operation
+def delete(store: Store, file_ids: Collection[FileId]) -> None:
+    store.db.fs.files.delete_many({"_id": {"$in": list(file_ids)}})
+    store.db.fs.chunks.delete_many({"files_id": {"$in": list(file_ids)}})

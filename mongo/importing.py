@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from experiment.errors import InputError, ServiceError
 from mongo import archive, control, creating, removal, series, views
 from mongo.archive import Archive
-from mongo.files import FileId, Upload, derived_id, put
+from mongo.files import FileId, Upload, artifact_path, derived_id, put
 from mongo.records import Attempt, Budget, Checkpoint
 from mongo.store import Document, Store, operation
 
@@ -170,7 +170,7 @@ def _relink_files(store: Store, source: Archive, run: Document) -> None:
             [name, new_id(old)] for name, old in code.get("sources") or [] if has(old)
         ]
     run["artifacts"] = [
-        each | {"file_id": new_id(each["file_id"], f"artifact://runs/{run['_id']}/{each['name']}")}
+        each | {"file_id": new_id(each["file_id"], artifact_path(run["_id"], each["name"]))}
         for each in run.get("artifacts") or []
         if has(each["file_id"])
     ]

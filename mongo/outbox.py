@@ -71,7 +71,7 @@ class Outbox:
         ours = {"owner": self._owner, **_this_process()}
         claims = []
         for seed, past in pasts.items():
-            from_step = past.checkpoints[-1].env_steps if past.checkpoints else 0
+            from_step = past.from_step
             state = ours | {
                 "env_steps": from_step,
                 "budgets": [each._asdict() for each in past.budgets],

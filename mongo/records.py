@@ -91,3 +91,8 @@ class Past:
     output: str
     base_dir: str
     imported: bool
+
+    @property
+    def from_step(self) -> int:
+        """The step of the last checkpoint, from which the run goes on."""
+        return self.checkpoints[-1].env_steps if self.checkpoints else 0

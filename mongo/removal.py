@@ -27,18 +27,11 @@ def remove(store: Store, run_ids: Sequence[int]) -> None:
     store.db.runs.update_many(wanted, {"$set": {"status": "REMOVING", "rollbook.owner": None}})
     artifacts = set(store.db.runs.distinct("artifacts.file_id", wanted))
     others = {"_id": {"$nin": list(run_ids)}}
-    _delete_files(
-        store,
-        artifacts
-        - set(
-            store.db.runs.distinct(
-                "artifacts.file_id", others | {"artifacts.file_id": {"$in": list(artifacts)}}
-            )
-        ),
-    )
+    also_named = others | {"artifacts.file_id": {"$in": list(artifacts)}}
+    files.delete(store, artifacts - set(store.db.runs.distinct("artifacts.file_id", also_named)))
     remove_data(store, run_ids)
     unused = files.get(store, _shared_files(store, wanted) - _shared_files(store, others))
-    _delete_files(store, set(unused))
+    files.delete(store, unused.keys())
     # A run that has started meanwhile may have found its sources already stored.
     needed = unused.keys() & _shared_files(store, others) if unused else set()
     files.put(store, {file_id: Upload.of(unused[file_id]) for file_id in needed})
@@ -61,8 +54,3 @@ def _shared_files(store: Store, runs: Document) -> set[FileId]:
         stages.append({"$group": {"_id": {"$arrayElemAt": ["$pair", 1]}}})
         found |= {each["_id"] for each in store.db.runs.aggregate(stages)}
     return found
-
-
-def _delete_files(store: Store, file_ids: set[FileId]) -> None:
-    store.db.fs.files.delete_many({"_id": {"$in": list(file_ids)}})
-    store.db.fs.chunks.delete_many({"files_id": {"$in": list(file_ids)}})

@@ -69,11 +69,6 @@ class Spool:
         """How many batches the database does not have."""
         return len(self._waiting)
 
-    @property
-    def on_disk(self) -> bool:
-        """Whether every waiting batch would outlive this process."""
-        return all(isinstance(batch, Path) for batch in list(self._waiting))
-
     def add(self, batch: Document) -> None:
         """Queue a batch. If the disk is full this raises OSError, and it waits in memory."""
         self._added += 1

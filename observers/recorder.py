@@ -109,7 +109,7 @@ class Recorder(SeedObserver):
         for seed in self._open(launch, config):
             past = self._brief.pasts.get(seed)
             earlier = list(past.attempts) if past else []
-            from_step = past.checkpoints[-1].env_steps if past and past.checkpoints else 0
+            from_step = past.from_step if past else 0
             reason = "resume" if earlier else "start"
             attempt = Attempt(self._owner, from_step, launch.time, reason, code, launch.host)
             self._set_attempts(seed, [*earlier, attempt])

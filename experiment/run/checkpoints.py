@@ -36,6 +36,11 @@ class Snapshot(NamedTuple):
     best: Best
 
 
+def file_name(seed: int, env_steps: int) -> str:
+    """A checkpoint's name in the spool. Only numbers pass, since these may come from a record."""
+    return f"{int(seed)}-{int(env_steps)}.npz"
+
+
 def save(snapshot: Snapshot, path: Path) -> str:
     """Write a checkpoint, and return its SHA-256."""
     arrays: dict[str, Any] = {"iteration": snapshot.iteration, "result": snapshot.result}

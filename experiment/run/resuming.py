@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from experiment.errors import InputError
-from experiment.run import records
+from experiment.run import checkpoints, records
 from experiment.run.launch import Continuation
 from experiment.run.messages import Job, Saved
 from experiment.run.processes import Place
@@ -70,8 +70,7 @@ def _new_steps(run: Stored, overrides: Mapping[str, Any]) -> float | None:
 def _rebudgeted(run: Stored, overrides: Mapping[str, Any]) -> Past:
     """Steps that are taken keep the schedules that they were taken with."""
     past, steps = records.past_of(run), _new_steps(run, overrides)
-    taken = past.checkpoints[-1].env_steps if past.checkpoints else 0
-    taken = max([taken, *(each.until_step for each in past.budgets)])
+    taken = max([past.from_step, *(each.until_step for each in past.budgets)])
     if steps is not None and steps <= (recorded := max(taken, run.summary.env_steps or 0)):
         raise InputError(
             f"Run {past.run_id} has taken {recorded:,} steps already, so steps must be more."
@@ -119,7 +118,9 @@ def continuation(store: Store, party: Party, spool: Spool, *, stored_code: bool)
         )
         notes += damaged
         for last in pasts[seed].checkpoints[-1:]:
-            saved[seed] = Saved(seed, last.env_steps, _file_name(seed, last.env_steps), last.sha256)
+            saved[seed] = Saved(
+                seed, last.env_steps, checkpoints.file_name(seed, last.env_steps), last.sha256
+            )
     folder = records.write_code(store, code, spool.folder) if stored_code else None
     is_new = not stored_code and bool(party.changed_files or packages)
     return Continuation(spool, pasts, saved, Place(folder, records.folder_of(first)), notes, is_new)
@@ -131,7 +132,7 @@ def _with_sound_checkpoint(
     """Download the newest checkpoint that is whole, and forget those after it."""
     sound, notes = list(past.checkpoints), []
     while sound:
-        path = folder / _file_name(seed, sound[-1].env_steps)
+        path = folder / checkpoints.file_name(seed, sound[-1].env_steps)
         if files.download(store, sound[-1].file, path) == sound[-1].sha256:
             break
         path.unlink()
@@ -142,7 +143,3 @@ def _with_sound_checkpoint(
             f"Going back to {instead}."
         )
     return replace(past, checkpoints=sound), notes
-
-
-def _file_name(seed: int, env_steps: int) -> str:
-    return f"{int(seed)}-{int(env_steps)}.npz"

@@ -153,7 +153,7 @@ def _stored(report: Report, folder: Path) -> Iterator[Event]:
         for name, data in checkpoints.export_files(report.exports, report.env_steps).items():
             yield Artifact(report.seed, report.name.format(name), data)
     elif isinstance(report, Save):
-        file = f"{report.seed}-{report.env_steps}.npz"
+        file = checkpoints.file_name(report.seed, report.env_steps)
         yield Saved(
             report.seed, report.env_steps, file, checkpoints.save(report.snapshot, folder / file)
         )
