@@ -21,6 +21,7 @@ from experiment.rl.agents.td3 import TD3Config
 from experiment.rl.envs import gymnasium_env
 from experiment.rl.envs.auto_reset import AutoReset
 from experiment.rl.envs.base import Environment, Vector
+from experiment.rl.envs.gymnasium_env import Demand
 from experiment.rl.envs.gymnax_env import (
     NEEDS_DOWNLOAD,
     Gymnax,
@@ -100,9 +101,10 @@ def is_hosted(learner: SingleAgent) -> bool:
     return isinstance(learner.env, gymnasium_env.Gymnasium)
 
 
-def build_learner(config: Config, processes: int = 0) -> SingleAgent:
-    """Python simulators run in so many other processes, or else in this one."""
-    env = _environment(config.env, processes, joint_actions=config.algo.joint_actions)
+def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> SingleAgent:
+    """With several cores, Python simulators may run in other processes."""
+    demand = Demand(seeds, config.algo.num_envs, cores)
+    env = _environment(config.env, demand, joint_actions=config.algo.joint_actions)
     agent = config.algo.build(_network(config.net), env.spaces)
     if not isinstance(agent, Agent):
         missing = [name for name in vars(Agent) if name[0] != "_" and not hasattr(agent, name)]
@@ -122,8 +124,8 @@ def _network(config: NetConfig) -> NetConfig:
     )
 
 
-def _environment(config: EnvConfig, processes: int, *, joint_actions: bool) -> Vector:
-    hosted = partial(gymnasium_env.adapted, processes=processes, joint_actions=joint_actions)
+def _environment(config: EnvConfig, demand: Demand, *, joint_actions: bool) -> Vector:
+    hosted = partial(gymnasium_env.adapted, demand=demand, joint_actions=joint_actions)
     if config.name.startswith(makers.PREFIX):
         make = partial(makers.registered, config.name.removeprefix(makers.PREFIX), config.kwargs)
         return hosted(make, make())

@@ -1,5 +1,6 @@
 """Making Gymnasium environments by name. A simulator's process imports this, and needs no JAX."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -25,7 +26,9 @@ def registered(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
     for extra, needed in _EXTRAS.items():
         if str(entry).startswith(f"gymnasium.envs.{extra}"):
             with warnings.catch_warnings(action="ignore"):
-                import_extra(needed, extra)
+                simulator = import_extra(needed, extra)
+            if extra == "mujoco":
+                simulator.set_mju_user_warning(_mujoco_warning)
     kwargs = dict(kwargs)
     limit = arguments.like("env.kwargs.max_episode_steps", kwargs.pop("max_episode_steps", 0), 0)
     creator = entry if callable(entry) else load_env_creator(str(entry))
@@ -35,6 +38,14 @@ def registered(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
         return gymnasium.make(env_id, limit or None, disable_env_checker=True, **typed)
     except (TypeError, ImportError, gymnasium.error.Error) as error:
         raise InputError(f"{env_id} cannot be made: {error}") from error
+
+
+@functools.cache
+def _mujoco_warning(text: str) -> None:
+    """Said once, and not into a file in the working directory as MuJoCo would."""
+    # What is deprecated is in Gymnasium's own model files.
+    if "is deprecated" not in text:
+        print(f"MuJoCo warns: {text}")
 
 
 def users(reference: str, kwargs: dict[str, Any]) -> Any:

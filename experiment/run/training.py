@@ -58,7 +58,7 @@ def _events(job: Job, orders: Orders, started: float) -> Iterator[Event]:
     config = resolve([Layer(*each) for each in job.layers]).config
     seeds = job.seeds or list(config.seed_range)
     yield Accepted(config.recorded(), seeds)
-    learner = catalogue.build_learner(config, workload.simulator_processes(len(seeds), job))
+    learner = catalogue.build_learner(config, len(seeds), machine.cores() if job.trains else 1)
     sources = imported_sources()
     _check_unedited(sources, started)
     timetable = workload.timetable_for(config, learner, job)

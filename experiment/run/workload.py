@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from experiment.config import catalogue
+from experiment.config import catalogue, user_code
 from experiment.config.schema import Config
 from experiment.errors import InputError
 from experiment.rl.learner import Learner
@@ -37,11 +37,6 @@ def timetable_for(config: Config, learner: Learner[Any], job: Job) -> Timetable:
     return timetable
 
 
-def simulator_processes(seeds: int, job: Job) -> int:
-    """For Python simulators. More than there are cores, so that two threads seldom want one."""
-    return min(seeds, 4 * machine.cores()) if job.trains and min(seeds, machine.cores()) > 1 else 0
-
-
 def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> Form:
     if hosted and config.parallel == "vmap":
         raise InputError(
@@ -53,7 +48,9 @@ def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> F
     devices = jax.local_device_count()
     # Philox compiles in half the time, but it cannot be sharded, and users' code may call
     # jax.random.poisson, which needs Threefry.
-    philox = catalogue.is_built_in(config) and not vectorised and jax.default_backend() == "cpu"
+    traced = (config.algo.name, config.net.kind, "" if hosted else config.env.name)
+    users = any(map(user_code.is_reference, traced))
+    philox = not (users or vectorised) and jax.default_backend() == "cpu"
     return Form(
         hyper=tuple(config.algo.hyperparameters()),
         prng="philox2x32" if philox else "threefry2x32",

@@ -92,6 +92,19 @@ def test_composite_spaces_are_learned_in_several_processes_with_the_same_bits(st
     assert len(set(analysis.load(pair).metrics("env/pid")["env/pid"].round())) == 2
 
 
+def test_a_slow_simulator_is_shared_among_cores_with_the_same_steps():
+    words = [f"env={SIMULATORS}:Slow", "algo.num_envs=3"]
+    config = resolve(user_layers(words)).config
+    alone, shared = (catalogue.build_learner(config, cores=n).env for n in (1, 2))
+    one, two = (rollout(env, 12).outcome for env in (alone, shared))
+    np.testing.assert_array_equal(one.obs.features, two.obs.features)
+    assert [len(np.unique(each.metrics["pid"])) for each in (one, two)] == [1, 2]
+    # The shares of an evaluation end at different steps.
+    one, two = (play(env, ones, KEY, 4, 50).lengths.tolist() for env in (alone, shared))
+    assert one == two
+    assert max(one[:2]) != max(one[2:])
+
+
 @pytest.mark.parametrize("seeds", [1, 2])
 def test_a_simulators_exception_arrives_with_its_own_traceback(store, seeds):
     train(f"env={SIMULATORS}:Limited", "env.kwargs.breaks_at=9", *TINY, f"seeds={seeds}", status=1)

@@ -1,6 +1,7 @@
 """Tiny Gymnasium environments."""
 
 import os
+import time
 
 import gymnasium
 import numpy as np
@@ -33,6 +34,15 @@ class Limited(gymnasium.Env):
             self.steps >= self.limit,
             {"metrics": {"count": self.steps}},
         )
+
+
+class Slow(Limited):
+    """Its episodes have random lengths, and it names its process."""
+
+    def step(self, action):
+        time.sleep(0.001)
+        obs, reward, *_ = super().step(action)
+        return obs, reward, self.np_random.random() < 0.1, False, {"metrics": {"pid": os.getpid()}}
 
 
 class Composite(gymnasium.Env):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -27,12 +28,20 @@ from experiment.rl.envs.base import (
 )
 from experiment.rl.envs.gymnasium_spaces import CHOICES, choice_sizes, leaves
 from experiment.rl.envs.simulators import FLAGS, Floats, Format, Maker
-from experiment.rl.envs.workers import Local, Worker
+from experiment.rl.envs.workers import Team, teams
 
 INEXACT = "inexact_resume"
 MAX_JOINT_ACTIONS = 10_000
 # Without a time limit, episodes are remembered for this many steps.
 _STEPS_REMEMBERED = 100_000
+
+
+class Demand(NamedTuple):
+    """So many seeds, each with so many copies of the environment, may use so many cores."""
+
+    seeds: int = 1
+    copies: int = 1
+    cores: int = 1
 
 
 class HostState(NamedTuple):
@@ -54,8 +63,8 @@ class HostState(NamedTuple):
 class Host:
     """Runs on the host, and knows which process has each set of copies and how far that set is."""
 
-    pool: list[Local | Worker]
-    _homes: dict[bytes, Local | Worker] = field(default_factory=dict)
+    pool: list[Team]
+    _homes: dict[bytes, Team] = field(default_factory=dict)
     _steps: dict[bytes, int] = field(default_factory=dict)
     _turns: dict[bool, Any] = field(
         default_factory=lambda: {x: itertools.count() for x in (False, True)}
@@ -63,14 +72,14 @@ class Host:
 
     def start(self, max_steps: int | None, name: Any, seeds: Any) -> Floats:
         key = self._settle(np.asarray(name).tobytes(), 0, evaluates=max_steps is not None)
-        return self._homes[key].call("start", key, np.asarray(seeds).tolist(), max_steps)
+        return self._homes[key].call("start", key, (np.asarray(seeds).tolist(),), max_steps)
 
     def step(self, header: Any, actions: Any, *history: Any) -> Floats:
         """`header` has the name, the steps so far and the next seeds. Adds a column: inexact."""
         header = np.asarray(header)
         key, (steps, *seeds) = header[:2].tobytes(), header[2:].tolist()
         exact = self._steps.get(key) == steps or self._replay(key, steps, *map(np.asarray, history))
-        rows = self._homes[key].call("step", key, np.asarray(actions), seeds)
+        rows = self._homes[key].call("step", key, (np.asarray(actions), seeds))
         self._steps[key] = steps + 1
         return np.concatenate(
             [rows, np.full((len(rows), 1), np.nan if exact else 1, np.float32)], 1
@@ -89,7 +98,7 @@ class Host:
         kept = np.minimum(lengths, len(ring))
         episodes = [ring[np.arange(steps - n, steps) % len(ring), i] for i, n in enumerate(kept)]
         self._settle(key, steps, evaluates=False)
-        if np.array_equal(self._homes[key].call("replay", key, seeds.tolist(), episodes), seen):
+        if np.array_equal(self._homes[key].call("replay", key, (seeds.tolist(), episodes)), seen):
             return True
         print(
             "The resume is inexact: the episodes' seeds and actions did not lead to the stored "
@@ -181,7 +190,7 @@ class Gymnasium:
         return Observation(features, packed[:, size:] > 0 if self.format.masked else None)
 
 
-def adapted(make: Maker, env: Any, *, processes: int, joint_actions: bool) -> Gymnasium:
+def adapted(make: Maker, env: Any, *, demand: Demand, joint_actions: bool) -> Gymnasium:
     """Look at `env`, which `make` gave. With `joint_actions`, several choices count as one."""
     observations, actions = env.observation_space, _action_space(env.action_space, joint_actions)
     if not observations.is_np_flattenable:
@@ -200,8 +209,9 @@ def adapted(make: Maker, env: Any, *, processes: int, joint_actions: bool) -> Gy
     limit = min(
         getattr(env.spec, "max_episode_steps", None) or _STEPS_REMEMBERED, _STEPS_REMEMBERED
     )
+    spare_cores = demand.cores >= 2 * demand.seeds
+    seconds = demand.copies * _step_seconds(env, action) if spare_cores else 0.0
     env.close()
-    pool: list[Local | Worker] = [Worker(make, format) for _ in range(processes)]
     both = Spaces(actions, _observation_space(observations))
     return Gymnasium(
         make,
@@ -209,8 +219,21 @@ def adapted(make: Maker, env: Any, *, processes: int, joint_actions: bool) -> Gy
         (observations, env.action_space),
         format,
         limit,
-        Host(pool or [Local(make, format)]),
+        Host(teams(make, format, demand.seeds, demand.cores, seconds)),
     )
+
+
+def _step_seconds(env: Any, action: Any) -> float:
+    """The shortest of a few steps. It decides where copies run, which cannot change a result."""
+    env.reset(seed=0)
+    times: list[float] = []
+    while len(times) < 10 and sum(times) < 0.01:
+        started = time.perf_counter()
+        _, _, terminated, truncated, info = env.step(action)
+        times.append(time.perf_counter() - started)
+        if terminated or truncated or "action_mask" in info:
+            break
+    return min(times)
 
 
 def _sizes(space: spaces.Space) -> tuple[int, ...]:

@@ -78,8 +78,10 @@ class Simulators:
 
     def step(self, name: bytes, actions: Floats, seeds: list[int]) -> Floats:
         """Step every copy. One whose episode ends begins the next with its entry in `seeds`."""
-        copies, metrics, width = self._live[name], self._format.metrics, self._format.width
+        copies, metrics, width = self._live.get(name), self._format.metrics, self._format.width
         rows = np.zeros((len(seeds), FLAGS + len(metrics) + 2 * width), np.float32)
+        if copies is None:  # This share of an evaluation has ended before the others.
+            return rows
         last, following = rows[:, -2 * width : -width], rows[:, -width:]
         ended = []
         for i, env in enumerate(copies.envs):
