@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         performance_profile,
         probability_of_improvement,
     )
+    from analysis.sweeps import Sweep, load_sweep
 
 __all__ = [
     "Artifact",
@@ -31,15 +32,17 @@ __all__ = [
     "Run",
     "Runs",
     "ServiceError",
+    "Sweep",
     "bootstrap_interval",
     "compare",
     "incense_loader",
     "iqm",
     "load",
+    "load_sweep",
     "performance_profile",
     "probability_of_improvement",
 ]
-_MODULES = ("run", "runs", "notebooks", "statistics", "comparison")
+_MODULES = ("run", "runs", "notebooks", "sweeps", "statistics", "comparison")
 
 
 def __getattr__(name: str) -> Any:

@@ -53,7 +53,7 @@ def learning_curves(
     groups = {env: _groups(chosen, here) for env, here in members.items()}
     colours = _colours(list(dict.fromkeys(label for each in groups.values() for label in each)))
     panels = [(name, environment) for name in names for environment in members]
-    figure = _figure(len(panels))
+    figure = panels_figure(len(panels))
     for axes, (name, environment) in zip(figure.axes, panels, strict=True):
         lines = {}
         for label, all_ids in groups[environment].items():
@@ -113,7 +113,7 @@ def profiles(scores: Mapping[str, Mapping[str, Any]], confidence: float) -> Figu
     shared = sorted(set.intersection(*map(set, scores.values())))
     if not shared:
         raise InputError("No environment has scores of every group.")
-    figure, lines = _figure(1), {}
+    figure, lines = panels_figure(1), {}
     (axes,) = figure.axes
     for label, colour in _colours(list(scores)).items():
         own = {name: scores[label][name] for name in shared}
@@ -127,7 +127,7 @@ def profiles(scores: Mapping[str, Mapping[str, Any]], confidence: float) -> Figu
     return figure
 
 
-def _figure(panels: int) -> Figure:
+def panels_figure(panels: int) -> Figure:
     if panels > MAX_PANELS:
         raise InputError(
             f"That is {panels} panels, and a figure holds {MAX_PANELS}. Select fewer runs."
@@ -150,19 +150,19 @@ def _colours(labels: list[str]) -> dict[str, Any]:
 
 
 def _describe(axes: Axes, title: str, x: str, y: str, lines: Mapping[str, Any]) -> None:
-    axes.set(title=_text(title), xlabel=_text(x), ylabel=_text(y))
+    axes.set(title=plain_text(title), xlabel=plain_text(x), ylabel=plain_text(y))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     listed = list(lines)[:_LEGEND_ENTRIES]
     heading = (
         f"the first {len(listed)} of {len(lines)} groups" if len(listed) < len(lines) else None
     )
-    handles, labels = [lines[label] for label in listed], list(map(_text, listed))
+    handles, labels = [lines[label] for label in listed], list(map(plain_text, listed))
     axes.legend(handles, labels, fontsize="small", frameon=False, title=heading).set_in_layout(
         False
     )
 
 
-def _text(text: str) -> str:
+def plain_text(text: str) -> str:
     """Matplotlib would read what stands between dollar signs as a formula."""
     return textwrap.fill(safe(text), 60, max_lines=3).replace("$", r"\$")

@@ -52,8 +52,8 @@ class Artifact:
 
     @property
     def data(self) -> bytes:
-        for file in files.get(self._store, [self._file_id]).values():
-            return file.data
+        if (data := files.content(self._store, self._file_id)) is not None:
+            return data
         raise InputError(f"The file of run {self.run_id}'s {self.name} was deleted or replaced.")
 
     def save(self, path: str | Path) -> Path:

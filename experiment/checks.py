@@ -18,7 +18,7 @@ from experiment.rl.learner import Mean, PyTree, Tick
 from experiment.rl.learners.single import SingleAgent
 from experiment.rl.parts.rollout import Position, Rollout, collect
 from experiment.rl.parts.schedules import Schedule
-from observers.sources import ROOT, is_installed
+from observers.sources import is_installed, our_path
 
 _ENVS, _STEPS = 4, 600
 
@@ -65,7 +65,7 @@ def _explained(error: Exception) -> str:
     if own := SimulatorError.traceback_in(error):
         return own
     frames = traceback.extract_tb(error.__traceback__)
-    ours = (f"{ROOT}/experiment/", "<")
+    ours = (f"{our_path('experiment')}/", "<")
     theirs = [x for x in frames if not is_installed(x.filename) and not x.filename.startswith(ours)]
     is_traced = isinstance(error, jax.errors.JAXTypeError)
     advice = "\nCompiled code cannot use if, int() or NumPy on arrays: use jnp.where and jax.numpy."

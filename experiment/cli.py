@@ -1,7 +1,5 @@
-"""The command line. A command's module is imported only when it is called."""
+"""Running a command line, and turning errors into messages and an exit status."""
 
-import argparse
-import importlib
 import os
 import signal
 import sys
@@ -9,37 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from experiment.errors import InputError, ServiceError, disk_message, suggestion
-from experiment.terminal import program, safe
-
-COMMANDS = {
-    "train": "Train and record; this is what runs if no command is named",
-    "print_config": "Show each setting, its meaning and where its value came from",
-    "list": "List algorithms, environments or presets",
-    "resume": "Continue or extend runs from their checkpoints",
-    "stop": "Have live runs save a checkpoint and end",
-    "reproduce": "Run a record's stored code again, and compare the metrics",
-    "evaluate": "Measure a run's policy, or film it",
-    "check": "Test your own environment, agent or network",
-    "ls": "List runs",
-    "show": "Show one run and its learning curve",
-    "diff": "Show how two runs differ in config, sources and packages",
-    "compare": "Say whether groups of runs differ, with an interval",
-    "plot": "Draw learning curves with bands",
-    "report": "Write one self-contained HTML page",
-    "export": "Write a table, or an archive of whole runs",
-    "import": "Load an archive of runs",
-    "rm": "Delete runs and their files",
-    "board": "Browse the runs in Omniboard",
-    "sync": "Send records that wait on this machine",
-    "db": "Start, stop or find the embedded MongoDB",
-}
-_OPTIONS_WITH_VALUES = ("-m", "--mongo_db", "--mongo-db", "-c", "--comment", "-n", "--name")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+from experiment.commands.parsing import parsed
+from experiment.errors import InputError, ServiceError, disk_message
+from experiment.terminal import safe
 
 
 def main() -> NoReturn:
@@ -56,7 +26,8 @@ def main() -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     """Run a command, and return the exit status."""
     try:
-        status = _run(list(arguments))
+        command, args = parsed(list(arguments))
+        status = command.run(args)
         sys.stdout.flush()
         return status or 0
     except InputError as error:
@@ -70,49 +41,6 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(disk_message(error), 1)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-
-
-def _run(arguments: list[str]) -> int | None:
-    name = _take_command(arguments)
-    module_name = f"{name}_" if name in ("import", "list") else name or "train"
-    command = importlib.import_module(f"experiment.commands.{module_name}")
-    examples = "".join(f"  {program()} {example}\n" for example in command.EXAMPLES)
-    listing = "".join(f"  {each:14}{summary}\n" for each, summary in COMMANDS.items())
-    parser = _Parser(
-        prog=f"{program()} {name or ''}".strip(),
-        description=command.__doc__,
-        epilog=f"examples:\n{examples}" + ("" if name else f"\ncommands:\n{listing}"),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    command.configure(parser)
-    parser.add_argument(
-        *_OPTIONS_WITH_VALUES[:3],
-        dest="url",
-        metavar="URL",
-        help="use this MongoDB, given as a URL or as [host:port:]name",
-    )
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON value")
-    return command.run(parser.parse_intermixed_args(arguments))
-
-
-def _take_command(arguments: list[str]) -> str | None:
-    """Remove the command from the arguments. Options may come before it, as with Sacred."""
-    for position, word in enumerate(arguments):
-        if word.startswith("-") or (position and arguments[position - 1] in _OPTIONS_WITH_VALUES):
-            continue
-        if word in COMMANDS:
-            return arguments.pop(position)
-        if word == "help":
-            arguments[position] = "--help"
-        elif word == "with":
-            break
-        elif "=" in word:
-            raise InputError(f"Settings come after `with`, as in: {program()} with {word}")
-        else:
-            near = suggestion(word, [*COMMANDS, "with"]) or f" See `{program()} --help`."
-            raise InputError(f"There is no command {word}.{near}")
-    return None
 
 
 def _fail(message: str, status: int) -> int:

@@ -17,6 +17,10 @@ class ServiceError(RuntimeError):
     """A database, a download or another program let us down. The exit status is 1."""
 
 
+class StartError(ServiceError):
+    """A training process did not get as far as training."""
+
+
 class SimulatorError(RuntimeError):
     """Carries the text of an environment's traceback through another process and through XLA."""
 

@@ -26,24 +26,26 @@ def read(store: Store, run_ids: Sequence[int]) -> list[Stored]:
     return list(map(stored, runs))
 
 
-def stored(run: Document) -> Stored:
+def stored(run: Document, unchanged: Document | None = None) -> Stored:
     summary, details, ours = reading.summary(run), reading.details_of(run), run.get("rollbook", {})
-    if "format" not in ours or "supervisor" not in summary.config:
+    if "format" not in ours or not ("supervisor" in summary.config or "program" in details.meta):
         return Stored(summary, details, None)
     past = Past(
         run_id=run["_id"],
-        seen=_seen(run),
+        seen=unchanged or seen(run),
         attempts=[each._replace(status=each.status or "DIED") for each in details.attempts],
         budgets=[Budget(**each) for each in ours["budgets"]],
         checkpoints=[Checkpoint(**each) for each in ours["checkpoints"]],
         output=details.output,
         base_dir=run["experiment"]["base_dir"],
         imported="imported" in ours,
+        launch=ours["launch"] or str(run["_id"]),
     )
     return Stored(summary, details, past)
 
 
-def _seen(run: Document) -> Document:
+def seen(run: Document) -> Document:
+    """A filter that matches only while no process has touched the run."""
     owner = run.get("rollbook", {}).get("owner")
     fields = {"rollbook.owner": owner, "status": run["status"], "heartbeat": run.get("heartbeat")}
     # $eq keeps a stored mapping from being a query.
@@ -55,6 +57,13 @@ def ask_to_stop(store: Store, run_ids: Sequence[int]) -> None:
     """A live run sees this with its next heartbeat."""
     wanted = {"_id": {"$in": list(run_ids)}, "status": "RUNNING", "rollbook.owner": {"$ne": None}}
     store.db.runs.update_many(wanted, {"$set": {"rollbook.stop_requested": True}})
+
+
+@operation
+def stop_requests(store: Store, run_ids: Sequence[int]) -> list[int]:
+    """Those of these runs that have been asked to stop."""
+    wanted = {"_id": {"$in": list(run_ids)}, "rollbook.stop_requested": True}
+    return store.db.runs.distinct("_id", wanted)
 
 
 @operation

@@ -13,7 +13,8 @@ from mongo.store import Document, Store, operation
 _SACRED_FORMAT = "MongoObserver-0.7.0"
 _INDEXES = {
     "runs": [
-        *map(IndexModel, ("config.group", "status", "rollbook.launch", "rollbook.owner")),
+        *map(IndexModel, ("config.group", "rollbook.launch", "rollbook.owner")),
+        IndexModel([("status", 1), ("_id", 1)]),
     ],
     "metrics": [IndexModel([("run_id", 1), ("name", 1)])],
     "metric_chunks": [
@@ -58,7 +59,9 @@ def new_run(launch: Launch, owner: str) -> Document:
             "budgets": [],
             "checkpoints": [],
             "later_code": [],
-        },
+        }
+        # No worker may take a run before its artifacts are stored.
+        | ({"incomplete": True} if launch.queued else {}),
     }
 
 

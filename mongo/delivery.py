@@ -45,7 +45,7 @@ def deliver(store: Store, batch: Document, folder: Path, *, all_views: bool) -> 
     _put_chunks(store, updates)
     pointers = _put_files(store, updates, folder)
     stages = {
-        run_id: _literal(batch["fields"] | update["fields"]) | pointers[run_id]
+        run_id: literal(batch["fields"] | update["fields"]) | pointers[run_id]
         for run_id, update in updates.items()
     }
     _update(store, owner, {run_id: [{"$set": each}] for run_id, each in stages.items() if each})
@@ -55,6 +55,8 @@ def deliver(store: Store, batch: Document, folder: Path, *, all_views: bool) -> 
     _tidy(store, owner, [run_id for run_id in updates if pointers[run_id]])
     _refresh_views(store, owner, list(updates if all_views else endings))
     _update(store, owner, endings)
+    if "incomplete" in batch.get("new", {}).get("rollbook", {}):
+        store.db.runs.update_many(owner, {"$unset": {"rollbook.incomplete": ""}})
     return Receipt(
         {seed: run["_id"] for seed, run in owned.items()},
         {each["seed"] for each in batch["updates"]} - owned.keys(),
@@ -74,16 +76,22 @@ def _open(store: Store, batch: Document) -> None:
     for claim in batch.get("claims", []):
         now = datetime.now(UTC)
         later_code = {"$concatArrays": ["$rollbook.later_code", {"$literal": [claim["code"]]}]}
-        fields = _literal(claim["fields"] | {"status": "RUNNING", "heartbeat": now, "result": None})
+        fields = literal(claim["fields"] | {"status": "RUNNING", "heartbeat": now, "result": None})
         fields |= {"start_time": {"$ifNull": ["$start_time", now]}}
         fields |= {"rollbook.later_code": later_code} if claim["code"] else {}
-        idle = {"$subtract": [now, {"$ifNull": ["$heartbeat", now]}]}
-        fields |= {"rollbook.idle_ms": {"$add": [{"$ifNull": ["$rollbook.idle_ms", 0]}, idle]}}
+        fields |= idled()
         outdated = ["stop_time", "fail_trace", "rollbook.stop_requested"]
         store.db.runs.update_one(claim["seen"], [{"$set": fields}, {"$unset": outdated}])
 
 
-def _literal(fields: Document) -> Document:
+def idled() -> Document:
+    """The pipeline field that leaves the time since the last heartbeat out of a run's duration."""
+    now = datetime.now(UTC)
+    idle = {"$subtract": [now, {"$cond": ["$start_time", {"$ifNull": ["$heartbeat", now]}, now]}]}
+    return {"rollbook.idle_ms": {"$add": [{"$ifNull": ["$rollbook.idle_ms", 0]}, idle]}}
+
+
+def literal(fields: Document) -> Document:
     """In a pipeline, text that starts with $ would otherwise be read as an expression."""
     return {name: {"$literal": value} for name, value in fields.items()}
 

@@ -112,6 +112,11 @@ def get(store: Store, file_ids: Iterable[FileId]) -> dict[FileId, File]:
     return files
 
 
+def content(store: Store, file_id: FileId | None) -> bytes | None:
+    """One file's bytes, if there is such a file."""
+    return next((file.data for file in get(store, filter(None, [file_id])).values()), None)
+
+
 def pieces(store: Store, file_id: FileId) -> Iterator[bytes]:
     """A file's content, a piece at a time. Only for use inside an `operation`."""
     chunks = store.db.fs.chunks.find({"files_id": file_id}, batch_size=_CHUNKS_PER_WRITE)

@@ -4,8 +4,6 @@ A batch is one BSON document, which `delivery` applies. It needs no database, so
 start and go on without one.
 """
 
-import os
-import socket
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +17,7 @@ from bson.errors import BSONError
 
 from mongo import creating, series
 from mongo.files import File
+from mongo.leases import this_process
 from mongo.records import Attempt, Checkpoint, Code, Ending, Launch, Past
 from mongo.series import Points
 from mongo.store import Document
@@ -62,14 +61,16 @@ class Outbox:
     def create(self, launch: Launch, config: Document) -> None:
         """Make new runs."""
         shared = creating.new_run(launch, self._owner)
-        shared["rollbook"] |= {} if launch.queued else _this_process()
+        shared["rollbook"] |= {} if launch.queued else this_process()
         configs = [config | {"seed": seed} for seed in self._runs]
         self._opening = {"sources": _sources(launch.code), "new": shared, "configs": configs}
 
-    def take_over(self, pasts: Mapping[int, Past], config: Document, code: Code | None) -> None:
+    def take_over(
+        self, pasts: Mapping[int, Past], launch: Launch, config: Document, *, code_is_new: bool
+    ) -> None:
         """Continue stored runs, perhaps with other code. One that has changed since is left."""
-        ours = {"owner": self._owner, **_this_process()}
-        claims = []
+        ours = {"owner": self._owner, **this_process()}
+        code, claims = launch.code if code_is_new else None, []
         for seed, past in pasts.items():
             from_step = past.from_step
             state = ours | {
@@ -78,6 +79,7 @@ class Outbox:
                 "checkpoints": [each._asdict() for each in past.checkpoints],
             }
             fields = {f"rollbook.{name}": value for name, value in state.items()}
+            fields |= {} if past.attempts else {"host": launch.host}
             later = code and {"from_step": from_step, **creating.code_document(code)}
             claims.append(
                 {
@@ -149,10 +151,6 @@ class Outbox:
 
     def _run(self, seed: int) -> _Run:
         return self._runs.get(seed) or _Run()
-
-
-def _this_process() -> Document:
-    return {"pid": os.getpid(), "hostname": socket.gethostname()}
 
 
 def _info_fields(info: Document) -> Document:

@@ -1,22 +1,17 @@
 """Reading run documents, ours or stock Sacred's. Nothing here writes, or decodes objects."""
 
-import socket
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
-
-import psutil
 
 from experiment.errors import InputError, suggestion
 from mongo import selectors
 from mongo.files import FileId
+from mongo.leases import has_lapsed
 from mongo.records import FORMAT, Attempt
 from mongo.selectors import GROUP, Query, Selector
 from mongo.store import Document, Store, operation
 
-SILENCE_UNTIL_DEAD = timedelta(seconds=120)
-"""The same as Omniboard's."""
 SUMMARY_FIELDS = [
     *("status", "config", "result", "start_time", "stop_time", "heartbeat"),
     *("experiment.name", "host.hostname", "info.random_return"),
@@ -77,6 +72,8 @@ class Details(NamedTuple):
     host: Document
     info: Document
     comment: str | None
+    meta: Document
+    """Beside Sacred's entries: `sweep`, `watched_metric`, and `program` for an outside one."""
     output: str
     fail_trace: str
 
@@ -113,7 +110,7 @@ def _found(store: Store, selector: Selector, fields: list[str], newest: int) -> 
 
 def _dead_ids(store: Store) -> list[int]:
     running = store.db.runs.find({"status": "RUNNING"}, SUMMARY_FIELDS)
-    return [run["_id"] for run in running if _is_dead(run)]
+    return [run["_id"] for run in running if has_lapsed(run)]
 
 
 def _check_named(store: Store, query: Query) -> None:
@@ -144,7 +141,7 @@ def summary(run: Document) -> Summary:
     return Summary(
         id=run["_id"],
         name=(run.get("experiment") or {}).get("name"),
-        status="DEAD" if run.get("status") == "RUNNING" and _is_dead(run) else run.get("status"),
+        status="DEAD" if run.get("status") == "RUNNING" and has_lapsed(run) else run.get("status"),
         config=run.get("config") or {},
         result=_number(run.get("result")),
         env_steps=ours.get("env_steps"),
@@ -162,18 +159,6 @@ def _number(result: Any) -> Any:
     """Sacred stores a NumPy scalar as a description of the object, with the number in it."""
     is_scalar = isinstance(result, dict) and str(result.get("py/object")).startswith("numpy.")
     return result["value"] if is_scalar and "value" in result else result
-
-
-def _is_dead(run: Document) -> bool:
-    last_sign = run.get("heartbeat") or run.get("start_time")
-    if last_sign is None or datetime.now(UTC) - last_sign > SILENCE_UNTIL_DEAD:
-        return True
-    ours = run.get("rollbook") or {}
-    if ours.get("hostname") != socket.gethostname():
-        return False
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(ours["pid"]).status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 @operation
@@ -194,6 +179,7 @@ def details_of(run: Document) -> Details:
         host=run.get("host") or {},
         info={key: value for key, value in (run.get("info") or {}).items() if key != "metrics"},
         comment=(run.get("meta") or {}).get("comment"),
+        meta=run.get("meta") or {},
         output=run.get("captured_out") or "",
         fail_trace="".join(run.get("fail_trace") or []),
     )

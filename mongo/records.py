@@ -91,6 +91,8 @@ class Past:
     output: str
     base_dir: str
     imported: bool
+    launch: str
+    """The same for runs that were created together."""
 
     @property
     def from_step(self) -> int:

@@ -23,6 +23,8 @@ _FIELDS = {
     "result": "result",
     "name": "experiment.name",
     "host": "host.hostname",
+    "sweep": "meta.sweep",
+    "launch": "rollbook.launch",
 }
 _STATUSES = (
     *("COMPLETED", "RUNNING", "DEAD", "QUEUED", "INTERRUPTED", "FAILED"),

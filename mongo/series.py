@@ -108,7 +108,9 @@ def _limits(attempts: list[Document]) -> dict[str, int | None]:
     limit = None
     for attempt in reversed(attempts):
         limits[attempt["id"]] = limit
-        limit = attempt["from_step"] if limit is None else min(limit, attempt["from_step"])
+        # An attempt that starts over replaces even a point at step 0.
+        kept = attempt["from_step"] or -1
+        limit = kept if limit is None else min(limit, kept)
     return dict(reversed(limits.items()))
 
 

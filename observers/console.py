@@ -1,5 +1,6 @@
 """The Sacred observer that shows progress: a bar on a terminal, and plain lines elsewhere."""
 
+import io
 import logging
 import statistics
 import sys
@@ -25,15 +26,21 @@ _PLAIN_SECONDS = (2.0, 60.0)
 _RETURNS = ("train/return", "eval/return")
 
 
+class _Nowhere(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
 class Display(logging.Handler):
     """Where a launch talks to its user. A closed pipe or terminal does not end the run."""
 
-    def __init__(self, stream: TextIO, *, animated: bool = True) -> None:
+    def __init__(self, stream: TextIO | None, *, animated: bool = True) -> None:
+        """Without a stream, it shows nothing."""
         super().__init__()
-        self.stream = stream
-        self.animated = animated and stream.isatty()
+        self._silent, self.stream = stream is None, stream or _Nowhere()
+        self.animated = animated and self.stream.isatty()
         self.console = Console(
-            file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True
+            file=self.stream, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
         self._partial_line = ""
 
@@ -65,7 +72,8 @@ class Display(logging.Handler):
     @contextmanager
     def logging(self) -> Iterator[None]:
         """Show Rollbook's warnings here."""
-        logging.getLogger("rollbook").addHandler(self)
+        if not self._silent:
+            logging.getLogger("rollbook").addHandler(self)
         try:
             yield
         finally:

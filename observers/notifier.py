@@ -24,10 +24,15 @@ _log = logging.getLogger("rollbook")
 
 def notifier(config: Document) -> Callable[[int], "Notifier"] | None:
     """Check the addresses in the environment. The result takes the steps of one iteration."""
-    addresses = os.environ.get(NOTIFY_VARIABLE, "").split()
-    if not addresses:
-        if config["notify"]["every"]:
-            _log.warning("notify.every has no effect, because %s is not set.", NOTIFY_VARIABLE)
+    if config["notify"]["every"] and not os.environ.get(NOTIFY_VARIABLE, "").strip():
+        _log.warning("notify.every has no effect, because %s is not set.", NOTIFY_VARIABLE)
+    send = sender()
+    return partial(Notifier, send, config) if send else None
+
+
+def sender() -> Callable[[str, str], None] | None:
+    """A function of a title and a body, if the environment has any address."""
+    if not (addresses := os.environ.get(NOTIFY_VARIABLE, "").split()):
         return None
     apprise = import_extra("apprise", "notify")
     # Its log lines can quote an address.
@@ -38,14 +43,25 @@ def notifier(config: Document) -> Callable[[int], "Notifier"] | None:
             _log.warning(
                 "Address %d in %s is not one that Apprise knows.", position, NOTIFY_VARIABLE
             )
-    return partial(Notifier, services, config) if len(services) else None
+    redact = Redactor()
+
+    def send(title: str, body: str) -> None:
+        # Apprise catches what its services raise.
+        if not services.notify(
+            redact.text(body), redact.text(f"Rollbook: {title}"), body_format="text"
+        ):
+            _log.warning("A notification could not be sent.")
+
+    return send if len(services) else None
 
 
 class Notifier(SeedObserver):
     """One message when a launch ends, one at its first failure, and some on progress if asked."""
 
-    def __init__(self, services: Any, config: Document, env_steps_per_iteration: int) -> None:
-        self._services = services
+    def __init__(
+        self, send: Callable[[str, str], None], config: Document, env_steps_per_iteration: int
+    ) -> None:
+        self._deliver = send
         self._subject = f"{config['algo']['name']} on {config['env']['name']}"
         self._subject += f" ({config['group']})" if config["group"] else ""
         self._every = config["notify"]["every"] * env_steps_per_iteration
@@ -105,14 +121,10 @@ class Notifier(SeedObserver):
             self._messages.put(("a seed has FAILED", failure))
 
     def _send(self) -> None:
-        redact = Redactor()
         while message := self._messages.get():
-            title = f"Rollbook: {self._subject}, {message[0]}"
             runs = "" if self._first_id is None else f"First run: {self._first_id}. "
             body = f"{runs}Host: {socket.gethostname()}.\n{message[1]}".strip()
-            # Apprise catches what its services raise.
-            if not self._services.notify(redact.text(body), redact.text(title), body_format="text"):
-                _log.warning("A notification could not be sent.")
+            self._deliver(f"{self._subject}, {message[0]}", body)
 
 
 def _mean(name: str, values: list[float]) -> str:

@@ -46,6 +46,10 @@ class Brief:
     artifacts: Sequence[File] = ()
     """Files that every run has from the start."""
     transcript: Transcript | None = None
+    token: str | None = None
+    """Names the launch. Queueing under the same token again creates no second run for a seed."""
+    watched_metric: str | None = None
+    """A sweep prunes by this, so its points leave without waiting for a heartbeat."""
 
 
 class Recorder(SeedObserver):
@@ -72,7 +76,7 @@ class Recorder(SeedObserver):
         )
         self.courier = Courier(self._store, self.spool)
         self.disk_error: OSError | None = None
-        self._owner = secrets.token_hex(8)
+        self._owner = self._brief.token or secrets.token_hex(8)
         self._attempts: dict[int, list[Attempt]] = {}
         self._info: Document = {}
         self._other_metrics: Document = {}
@@ -171,6 +175,8 @@ class Recorder(SeedObserver):
         for name, points in metrics.items():
             self._outbox.add_points(seed, name, points)
         self._outbox.advance(seed, env_steps)
+        if self._brief.watched_metric in metrics:
+            self.courier.hurry(self._flush)
 
     def seed_info(self, seed: int, values: Mapping[str, Any]) -> None:
         self._outbox.set_info(seed, self._plain(values))
@@ -226,11 +232,11 @@ class Recorder(SeedObserver):
         brief, seeds = self._brief, self._brief.seeds or [config["seed"]]
         self._begin()
         self._outbox = Outbox(self._owner, seeds)
+        config = self._redact.config(flatten(config))
         if brief.pasts:
-            code = launch.code if brief.code_is_new else None
-            self._outbox.take_over(brief.pasts, self._redact.config(flatten(config)), code)
+            self._outbox.take_over(brief.pasts, launch, config, code_is_new=brief.code_is_new)
         else:
-            self._outbox.create(launch, self._redact.config(flatten(config)))
+            self._outbox.create(launch, config)
         for file in brief.artifacts:
             for seed in seeds:
                 self.seed_artifact(seed, file)

@@ -1,5 +1,7 @@
 """Telling our source files from the user's, and both from installed packages."""
 
+import functools
+import importlib.util
 import os
 import site
 import sys
@@ -7,8 +9,11 @@ import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("analysis", "experiment", "mongo", "observers")
+SECRET_FILES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".pgpass", ".pypirc", ".npmrc"),
+    *("*.pem", "*.key", "id_rsa*", "id_ed25519*", "*secret*", "*credential*"),
+)
 _INSTALLED = tuple(
     f"{resolve(folder)}{os.sep}"
     for folder in (
@@ -34,6 +39,18 @@ class Source(NamedTuple):
 def is_ours(name: str) -> bool:
     """Whether a stored source's name is that of a file of Rollbook."""
     return name.partition("/")[0] in PACKAGES and "/" in name
+
+
+def our_path(name: str) -> Path:
+    """Where a file of Rollbook lies. On a Ray node, each package is in a folder of its own."""
+    package, _, rest = name.partition("/")
+    return _package_folder(package) / rest
+
+
+@functools.cache
+def _package_folder(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    return Path(spec.origin if spec and spec.origin else package).resolve().parent
 
 
 def is_installed(path: Path | str) -> bool:

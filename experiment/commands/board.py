@@ -7,9 +7,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from experiment.commands.shared import open_store, positive
+from experiment.commands.shared import positive
 from experiment.errors import InputError, ServiceError
 from experiment.terminal import print_json, say
+from mongo.opening import open_store
 
 EXAMPLES = ("board", "board --port 9100")
 

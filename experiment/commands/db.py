@@ -6,10 +6,10 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from experiment.commands.shared import open_store
 from experiment.errors import InputError
 from experiment.terminal import print_json, print_table, say
 from mongo.embedded import HOST, EmbeddedServer
+from mongo.opening import open_store
 from mongo.store import Store, configured_url, server_version
 
 EXAMPLES = ("db status", "db url")

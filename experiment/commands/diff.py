@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from analysis.differences import difference
-from experiment.commands.shared import open_run
 from experiment.terminal import print_json, print_table, say
+from mongo.opening import open_run
 
 EXAMPLES = ("diff 12 latest",)
 

@@ -13,6 +13,7 @@ from experiment import folders
 from experiment.commands import shared
 from experiment.errors import InputError, ServiceError, SimulatorError
 from experiment.terminal import note, print_json, print_table, say
+from mongo.opening import open_run, open_store
 
 if TYPE_CHECKING:
     from experiment.policy import Policy
@@ -40,17 +41,26 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    video = args.video and shared.output_path(args.video, (".mp4", ".gif"))
+    check(args)
+    result = evaluated(args, open_run(args.url, args.run)[1].id)
+    (print_json if args.json else print_result)(result)
+
+
+def check(args: Namespace) -> None:
+    if args.video:
+        shared.output_path(args.video, (".mp4", ".gif"))
     if args.episodes > _MAX_EPISODES or not 0 <= args.seed < 2**32:
         raise InputError(f"--episodes is at most {_MAX_EPISODES:,}, and --seed from 0 to 2^32 - 1.")
+
+
+def evaluated(args: Namespace, run_id: int, *, films: bool = True) -> dict[str, Any]:
     settings = shared.overrides_of(args.settings)
-    store, summary = shared.open_run(args.url, args.run)
     from experiment.policy import load_policy
     from mongo import control
     from mongo.files import File
 
     policy = load_policy(
-        summary.id,
+        run_id,
         args.policy,
         greedy=not args.sampled,
         seed=args.seed,
@@ -58,25 +68,20 @@ def run(args: Namespace) -> None:
         trust=args.yes,
         url=args.url,
     )
-    if video:
-        data = _film(policy, video, args.seed)
-        control.attach(store, summary.id, File(video.name, data, mimetypes.guess_type(video)[0]))
-        note(f"Wrote {video}, and attached it to run {summary.id}.")
-    result = {"id": summary.id, "policy": args.policy, "greedy": not args.sampled} | _measured(
-        policy, args.episodes
-    )
-    if args.json:
-        print_json(result)
-        return
-    kind, interval = (
-        "sampled" if args.sampled else "greedy",
-        f"[{result['low']:.6g}, {result['high']:.6g}]",
-    )
-    say(f"Run {summary.id}, {args.policy} policy, {kind}, {args.episodes} episodes")
-    say(
-        f"Mean return {result['mean']:.6g}"
-        + (f", 95% interval {interval}" if args.episodes > 1 else "")
-    )
+    if args.video and films:
+        video = Path(args.video).expanduser()
+        file = File(video.name, _film(policy, video, args.seed), mimetypes.guess_type(video)[0])
+        control.attach(open_store(args.url), run_id, file)
+        note(f"Wrote {video}, and attached it to run {run_id}.")
+    asked = {"id": run_id, "policy": args.policy, "greedy": not args.sampled}
+    return asked | _measured(policy, args.episodes)
+
+
+def print_result(result: dict[str, Any]) -> None:
+    kind, episodes = "greedy" if result["greedy"] else "sampled", result["episodes"]
+    interval = f", 95% interval [{result['low']:.6g}, {result['high']:.6g}]" * (episodes > 1)
+    say(f"Run {result['id']}, {result['policy']} policy, {kind}, {episodes} episodes")
+    say(f"Mean return {result['mean']:.6g}{interval}")
     print_table(
         (),
         [

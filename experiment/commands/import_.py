@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from experiment.commands.shared import open_store
 from experiment.terminal import id_ranges, note, print_json, print_table
+from mongo.opening import open_store
 
 EXAMPLES = ("import runs.zip",)
 

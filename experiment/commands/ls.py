@@ -5,9 +5,10 @@ from datetime import timedelta
 from typing import Any
 
 from analysis import configs
-from experiment.commands.shared import RUNS_HELP, open_store, positive
+from experiment.commands.shared import RUNS_HELP, positive
 from experiment.terminal import note, print_json, print_table, program, say, shown
 from mongo import reading
+from mongo.opening import open_store
 from mongo.reading import Summary
 from mongo.store import is_untouched
 

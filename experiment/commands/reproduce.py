@@ -9,9 +9,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from experiment.commands.shared import add_settings, open_run, overrides_of
+from experiment.commands.shared import add_settings, overrides_of
 from experiment.errors import InputError
 from experiment.terminal import confirm, note, print_json, say
+from mongo.opening import open_run
 
 if TYPE_CHECKING:
     from experiment.run.reproducing import Reproduction

@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from experiment.commands.shared import RUNS_HELP, add_settings, open_runs, overrides_of
+from experiment.commands.shared import RUNS_HELP, add_settings, overrides_of
 from experiment.commands.summary import print_outcomes
 from experiment.errors import InputError
 from experiment.run.launch import Options, Outcome, launch
 from experiment.terminal import ask, confirm, id_ranges, note
+from mongo.opening import open_runs
 
 if TYPE_CHECKING:
     from experiment.run.resuming import Party
@@ -44,7 +45,8 @@ def run(args: Namespace) -> int:
     for party, stored_code in zip(parties, uses_stored, strict=True):
         spool = Spool.create(store.identity)
         try:
-            continuation = resuming.continuation(store, party, spool, stored_code=stored_code)
+            code = resuming.footing(store, party, spool.folder, stored_code=stored_code)
+            continuation = resuming.continuation(store, party, spool, code)
             options = Options(args.url, inline=args.inline, progress_on_stderr=args.json)
             launched = launch(party.job, options, continuation)
         finally:

@@ -2,10 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from experiment.commands.shared import RUNS_HELP, open_runs
+from experiment.commands.shared import RUNS_HELP
 from experiment.errors import InputError
 from experiment.terminal import confirm, id_ranges, print_json, say
 from mongo import reading, removal
+from mongo.opening import open_runs
 from mongo.store import Store
 
 EXAMPLES = ("rm 12-20", "rm status=FAILED --yes")

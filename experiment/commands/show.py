@@ -1,15 +1,16 @@
 """Show one run: its state, learning curve, metrics, config, files and output."""
 
+import shlex
 import shutil
 from argparse import ArgumentParser, Namespace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from analysis.configs import flattened
-from experiment.commands.shared import open_run
 from experiment.errors import InputError, suggestion
 from experiment.terminal import print_json, print_table, say, shown
 from mongo import reading
+from mongo.opening import open_run
 from mongo.reading import Details, Summary
 
 if TYPE_CHECKING:
@@ -53,7 +54,11 @@ def run(args: Namespace) -> None:
             "sources": list(code.sources),
             "packages": code.packages,
         }
-        rest = {name: value for name, value in details._asdict().items() if name != "codes"}
+        rest = {
+            name: value
+            for name, value in details._asdict().items()
+            if name not in ("codes", "meta")
+        }
         print_json(
             summary._asdict() | rest | files | {"seed": summary.config.get("seed"), "metrics": last}
         )
@@ -115,6 +120,8 @@ def _facts(run: Summary, details: Details) -> dict[str, Any]:
         "code": f"{len(code.sources)} source files, {len(code.packages)} packages",
         "artifacts": ", ".join(details.artifacts),
         "parents": ", ".join(map(str, run.parents)),
+        "sweep": details.meta.get("sweep"),
+        "command": shlex.join(details.meta.get("program", {}).get("command", [])),
         "comment": details.comment,
     }
 

@@ -3,9 +3,10 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from experiment.commands.shared import RUNS_HELP, open_runs
+from experiment.commands.shared import RUNS_HELP
 from experiment.terminal import id_ranges, note, print_json, print_table
 from mongo import control, reading
+from mongo.opening import open_runs
 
 EXAMPLES = ("stop latest", "stop base")
 _WAIT_SECONDS = 90

@@ -7,7 +7,7 @@ from experiment.run.launch import Outcome
 from experiment.terminal import id_ranges, note, print_json, print_table, program, say
 
 
-def print_outcomes(outcomes: Sequence[Outcome], *, as_json: bool) -> None:
+def print_outcomes(outcomes: Sequence[Outcome], *, as_json: bool, next_steps: bool = True) -> None:
     seeds_by_reason: dict[str, list[int]] = {}
     for outcome in outcomes:
         if outcome.reason:
@@ -20,10 +20,12 @@ def print_outcomes(outcomes: Sequence[Outcome], *, as_json: bool) -> None:
     say()
     rows = [(run.id, run.seed, run.status, f"{run.env_steps:,}", run.result) for run in outcomes]
     print_table(("id", "seed", "status", "steps", "eval/return"), rows)
-    if len(results := [run.result for run in outcomes if run.result is not None]) > 1:
+    results = [run.result for run in outcomes if run.result is not None]
+    # Runs that repeat a seed are of different configs.
+    if len(results) > 1 and len({run.seed for run in outcomes}) == len(outcomes):
         mean, deviation = statistics.fmean(results), statistics.stdev(results)
         say(f"\nMean of {len(results)} seeds: {mean:.6g}, standard deviation {deviation:.3g}")
-    _print_next_steps([run for run in outcomes if run.id is not None])
+    _print_next_steps([run for run in outcomes if run.id is not None and next_steps])
 
 
 def _print_next_steps(outcomes: Sequence[Outcome]) -> None:
@@ -33,6 +35,8 @@ def _print_next_steps(outcomes: Sequence[Outcome]) -> None:
     steps = [("show", run_ids[:1]), ("plot", run_ids), ("board", [])]
     if unfinished := [run.id or 0 for run in outcomes if run.status in ("INTERRUPTED", "QUEUED")]:
         steps = [("resume", unfinished), steps[0]]
+    if any(run.status == "QUEUED" for run in outcomes):
+        steps[0] = ("worker", [])
     say("\nNext:")
     for command, ids in steps:
         say(f"  {program()} {command} {id_ranges(ids)}".rstrip())

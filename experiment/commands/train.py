@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from experiment.commands.shared import add_settings, after_with, with_parent
+from experiment.commands.shared import add_settings, after_with
 from experiment.commands.summary import print_outcomes
 from experiment.config.layers import user_layers
 from experiment.errors import InputError
+from experiment.run.jobs import job_from
 from experiment.run.launch import Options, launch
-from experiment.run.messages import Job
 
 EXAMPLES = (
     "with env=Pendulum-v1 seeds=8 algo.lr=1e-3 group=base",
@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--comment", help="store this remark with the runs")
     parser.add_argument("-n", "--name", help="the experiment's name; by default the algorithm's")
     for flags, meaning in (
-        (("-q", "--queue"), "record the runs as QUEUED, and do not train"),
+        (("-q", "--queue"), "record the runs as QUEUED, for a worker"),
         (("-u", "--unobserved"), "record nothing"),
         (("-e", "--enforce_clean", "--enforce-clean"), "refuse to run uncommitted code"),
         (("-D", "--pdb"), "train inline, and open the debugger at an exception"),
@@ -33,8 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if args.queue and args.unobserved:
         raise InputError("-q records runs and -u records nothing, so give only one of them.")
-    layers, initial_policy = with_parent(user_layers(after_with(args.settings)), args.url)
-    job = Job([(*each,) for each in layers], trains=not args.queue, initial_policy=initial_policy)
+    job = job_from(user_layers(after_with(args.settings)), args.url, trains=not args.queue)
     options = Options(
         url=args.url,
         name=args.name,

@@ -96,9 +96,9 @@ def names_users_code(config: Config) -> bool:
     return any(map(user_code.is_reference, (config.env.name, config.algo.name, config.net.kind)))
 
 
-def is_hosted(learner: SingleAgent) -> bool:
-    """Whether the environment is a Python simulator."""
-    return isinstance(learner.env, gymnasium_env.Gymnasium)
+def host_of(learner: SingleAgent) -> gymnasium_env.Host | None:
+    """What runs the environment, if that is a Python simulator."""
+    return learner.env.host if isinstance(learner.env, gymnasium_env.Gymnasium) else None
 
 
 def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> SingleAgent:

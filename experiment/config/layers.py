@@ -29,7 +29,7 @@ class Layer(NamedTuple):
 
 def layer(origin: str, *mappings: Mapping[str, Any]) -> Layer:
     """Flatten nested or dotted settings that have equal rank, so that none may contradict."""
-    _check_size(origin, mappings)
+    check_size(origin, mappings)
     values: dict[str, Any] = {}
     for mapping in mappings:
         for key, value in _flattened(mapping):
@@ -82,6 +82,11 @@ def merged(layers: Iterable[Layer]) -> dict[str, tuple[Any, str]]:
     return settings
 
 
+def short_key(key: str) -> str:
+    """The way that people type it."""
+    return next((short for short, long in _SHORT_KEYS.items() if long == key), key)
+
+
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:
     """The opposite of flattening."""
     tree: dict[str, Any] = {}
@@ -115,7 +120,7 @@ def _flattened(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[s
             yield key, value
 
 
-def _check_size(origin: str, mappings: Sequence[Any]) -> None:
+def check_size(origin: str, mappings: Sequence[Any]) -> None:
     """Count values as they will be expanded: YAML's aliases can hold billions in a few lines."""
     level, count = list(mappings), 0
     for _ in range(MAX_DEPTH):

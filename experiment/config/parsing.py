@@ -3,6 +3,8 @@
 import ast
 import json
 import warnings
+from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,17 @@ def parse_value(text: str) -> Any:
         raise
     except (_NotALiteralError, SyntaxError, ValueError, MemoryError, RecursionError):
         return text
+
+
+def as_text(value: Any) -> str:
+    """The plainest text that `parse_value` reads as `value`."""
+    if isinstance(value, str):
+        with suppress(InputError):
+            if parse_value(value) == value:
+                return value
+    if isinstance(value, float) and value.is_integer() and abs(value) >= 1e4:
+        return f"{Decimal(repr(value)).normalize():e}".replace("+", "")
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _literal(node: ast.expr | None) -> Any:

@@ -1,6 +1,7 @@
 """Turning layers of settings into one checked config."""
 
 import difflib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -60,13 +61,18 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
     settings = merged([_DEFAULTS, layer("tuned preset", tuned), *layers])
     values = {key: value for key, (value, _) in settings.items()}
     origins = {key: origin for key, (_, origin) in settings.items()}
-    schema = create_model("Config", __base__=Config, algo=(catalogue.algo_config(algo), ...))
+    schema = _schema(catalogue.algo_config(algo))
     try:
         config = schema.model_validate(nested(values | {"algo.name": algo, "env.name": env}))
     except ValidationError as failure:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(_explained(errors[0], schema, origins)) from None
     return Resolved(config, origins)
+
+
+@functools.cache
+def _schema(algo: type[BaseModel]) -> type[Config]:
+    return create_model("Config", __base__=Config, algo=(algo, ...))
 
 
 def _fields(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:

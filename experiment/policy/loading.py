@@ -102,11 +102,7 @@ def load_policy(
         raise InputError(f"{run} must be one run, but it is {len(run_ids)}.")
     (stored,) = control.read(store, run_ids)
     imported, changes = records.past_of(stored).imported, layer("command line", settings or {})
-    for key in changes.values:
-        if not key.startswith(("env.", "eval.max_steps")):
-            raise InputError(
-                f"{key} cannot change for a trained policy; only env and eval.max_steps can."
-            )
+    records.check_changes_to_policy(changes.values)
     recorded = layer(RECORD, stored.summary.config)
     if imported and not trust and any(":" in str(recorded.values.get(key)) for key in _CODE_KEYS):
         raise InputError(

@@ -8,9 +8,10 @@ import signal
 import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from threading import Thread
 
-from experiment.run.messages import Stop
+from experiment.run.messages import Crashed, Ended, Idle, Job, Stop
 from experiment.run.orders import Orders
 
 _PR_SET_PDEATHSIG = 1
@@ -20,22 +21,48 @@ _XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshol
 
 def main(descriptor: int, started: float) -> None:
     os.set_inheritable(descriptor, False)
-    supervisor, orders = Connection(descriptor), Orders()
-    _handle_signals(orders)
-    job = supervisor.recv()
-    Thread(target=_listen, args=(supervisor, orders), name="orders", daemon=True).start()
+    supervisor, inbox = Connection(descriptor), _Inbox()
+    _handle_signals(inbox)
+    Thread(target=inbox.listen, args=(supervisor,), name="orders", daemon=True).start()
 
     # Imports make millions of objects that all stay alive, so collecting them is time lost.
     gc.disable()
     configure_jax()
+    from experiment.run.memory import Memory
     from experiment.run.training import train
 
     gc.freeze()
     gc.enable()
-    for event in train(job, orders, started):
-        supervisor.send(event)
+    memory, stays = Memory(started), True
+    while stays:
+        job, orders = inbox.jobs.get()
+        stays = job.stays
+        for event in train(job, orders, memory):
+            supervisor.send(event)
+            paused = isinstance(event, Ended) and event.status == "PAUSED"
+            stays &= not (paused or isinstance(event, Crashed))
+        if stays:
+            supervisor.send(Idle())
     sys.stdout.flush()
     os._exit(0)  # Tearing JAX down takes a noticeable part of a short run.
+
+
+class _Inbox:
+    """An order concerns the job that came before it."""
+
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[tuple[Job, Orders]] = SimpleQueue()
+        self.orders = Orders()
+
+    def listen(self, supervisor: Connection) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                if isinstance(message := supervisor.recv(), Job):
+                    self.orders = Orders()
+                    self.jobs.put((message, self.orders))
+                else:
+                    self.orders.take(message)
+        os._exit(1)
 
 
 def configure_jax() -> None:
@@ -48,7 +75,7 @@ def configure_jax() -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
-def _handle_signals(orders: Orders) -> None:
+def _handle_signals(inbox: _Inbox) -> None:
     if sys.platform == "linux":
         # Ends us with the supervisor even if we are stopped, or stuck holding the GIL.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -57,11 +84,4 @@ def _handle_signals(orders: Orders) -> None:
     # What comes from the terminal reaches the supervisor too, which says what to do.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: orders.take(Stop()))
-
-
-def _listen(supervisor: Connection, orders: Orders) -> None:
-    with suppress(EOFError, OSError):
-        while True:
-            orders.take(supervisor.recv())
-    os._exit(1)
+    signal.signal(signal.SIGTERM, lambda *_: inbox.orders.take(Stop()))

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from experiment.rl.parts.schedules import Schedule
 from experiment.run.checkpoints import Arrays, Best, Snapshot
 from experiment.run.lanes import Lanes
 from experiment.run.messages import Ended, Info, Progress
 from experiment.run.programs import MAX_CHUNK, Form, Leaves, Programs
 from experiment.run.timetable import Timetable
 
+SPEED = "time/steps_per_second"
 _CHUNK_SECONDS = 0.2
 # The rest of checkpoint.every_seconds is left for the checkpoint's way into the database.
 _SHARE_BETWEEN_SAVES = 0.8
@@ -130,11 +130,10 @@ class Cohort:
         self._chunk = max(1, int(min(fitting, 8 * self._chunk, MAX_CHUNK)))
         self._done += count
 
-        scheduled = [name for name, x in self._timetable.hyper.items() if isinstance(x, Schedule)]
-        extra = {f"schedule/{name}": hyper[name] for name in scheduled}
+        extra = {metric: hyper[name] for metric, name in self._timetable.scheduled.items()}
         speed = count * self._timetable.batch / max(time.monotonic() - self._reported_at, 1e-6)
         self._reported_at = time.monotonic()
-        extra["time/steps_per_second"] = np.append(np.full(count - 1, np.nan), speed)
+        extra[SPEED] = np.append(np.full(count - 1, np.nan), speed)
         return self._report(self._work.programs.layout.train_metrics, rows, times, extra)
 
     def _evaluate(self, lanes: Lanes) -> list[Report]:

@@ -31,7 +31,11 @@ def path_for(settings: dict[str, Any], form: Form, sources: Iterable[Source], co
         form,
         sorted((each.import_path, hashlib.sha256(each.data).hexdigest()) for each in sources),
         [metadata.version(package) for package in _PACKAGES],
-        {name: value for name, value in os.environ.items() if name.startswith(("JAX_", "XLA_"))},
+        {
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith(("JAX_", "XLA_FLAGS"))
+        },
         [jax.config.values[name] for name in ("jax_enable_x64", "jax_default_matmul_precision")],
         [(each.device_kind, each.client.platform_version) for each in jax.local_devices()],
         # A home folder can be shared by machines whose processors differ.

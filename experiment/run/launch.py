@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from threading import Event
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from experiment.run.messages import Job, Saved
-from experiment.run.processes import Place
+from experiment.errors import InputError
+from experiment.run.messages import Job, Ready, Saved
+from experiment.run.processes import Place, Standby
 from experiment.run.supervisor import Supervisor
 
 if TYPE_CHECKING:
@@ -26,6 +28,15 @@ class Options:
     inline: bool = False
     debug: bool = False
     progress_on_stderr: bool = False
+    quiet: bool = False
+    notifies: bool = True
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    """For Sacred's `meta`."""
+    token: str | None = None
+    """Names the launch, so that repeating it creates no second run for a seed."""
+    standby: Standby | None = None
+    leave: Event | None = None
+    """A worker's signal to stop. Its runs then go back into the queue."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +69,21 @@ class Launched(NamedTuple):
     exit_status: int
 
 
+def checked(job: Job, standby: Standby) -> Ready:
+    """Check a job that does not train, and store nothing. Bad input raises InputError."""
+    with Supervisor(job, standby=standby) as supervisor:
+        supervisor.accepted()
+        if (ready := supervisor.ready()).failure:
+            raise InputError(f"The run could not start.\n{ready.failure}")
+        return ready
+
+
 def launch(job: Job, options: Options, continuation: Continuation | None = None) -> Launched:
     """Run a job to its end. Bad input raises InputError before any run is created."""
     place = continuation.place if continuation else None
-    with Supervisor(job, place, inline=options.inline, debug=options.debug) as supervisor:
+    with Supervisor(
+        job, place, inline=options.inline, debug=options.debug, standby=options.standby
+    ) as supervisor:
         # Sacred and PyMongo are imported while the training process imports JAX.
         from experiment.run.session import Session
 

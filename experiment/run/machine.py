@@ -1,7 +1,6 @@
-"""The cores and memory that a launch may use."""
+"""The memory that a launch may use."""
 
 import math
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +12,6 @@ from experiment.errors import InputError
 from experiment.run.programs import Layout, Programs
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_states_fit(layout: Layout, seeds: int, workers: int) -> None:

@@ -23,6 +23,10 @@ class Job:
     lanes: int = 0
     """The least width of vectorised seeds. Another width can give other bits."""
     pause_at_step: int | None = None
+    stays: bool = False
+    """Whether the process is to wait for another job, and keep what it has compiled."""
+    lists_metrics: bool = False
+    """Whether `Ready` is to name the metrics, even if that takes tracing."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Ready:
     """Where each seed will end."""
     failure: str | None = None
     """The traceback, if building the programs raised."""
+    metrics: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,11 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Idle:
+    """The job is over, and the process can take another."""
+
+
+@dataclass(frozen=True)
 class Exited:
     exit_code: int
     """Negative for a signal."""
@@ -154,6 +164,7 @@ Event: TypeAlias = (
     | Refused
     | Crashed
     | Output
+    | Idle
     | Exited
     | Restarted
 )

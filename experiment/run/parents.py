@@ -19,6 +19,6 @@ def policy_of(store: Store, run_id: int, which: object) -> bytes:
         raise InputError(
             f"Run {run_id} has no policy {which}. It has: {', '.join(stored) or 'none'}."
         )
-    for file in files.get(store, [stored[choice]]).values():
-        return file.data
+    if (data := files.content(store, stored[choice])) is not None:
+        return data
     raise InputError(f"The file of run {run_id}'s policy {which} has been deleted.")

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
@@ -15,9 +16,11 @@ from threading import Thread
 from typing import NamedTuple, Protocol
 
 from experiment.run import child
-from experiment.run.messages import Event, Exited, Job, Order, Output
+from experiment.run.messages import Event, Exited, Idle, Job, Order, Output
 from experiment.run.orders import Orders
 
+_IDLE_SECONDS = 5.0
+_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]) + {keeps_path};"
     f"from {child.__name__} import main; main(int(sys.argv[2]), float(sys.argv[3]))"
@@ -47,7 +50,7 @@ class Trainer(Protocol):
 class Child:
     """A training process. Its output and its events arrive in the order that it produced them."""
 
-    def __init__(self, job: Job, place: Place) -> None:
+    def __init__(self, place: Place, environment: Mapping[str, str] | None = None) -> None:
         self._connection, theirs = Pipe()
         paths = [str(place.stored_code)] if place.stored_code else []
         paths += [] if place.python else [os.path.abspath(path) for path in sys.path]
@@ -61,12 +64,12 @@ class Child:
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
                 cwd=place.folder,
-                env=os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
+                env=os.environ
+                | {"PYTHONIOENCODING": "utf-8:backslashreplace", **(environment or {})},
             )
         self._events: Queue[Event] = Queue(maxsize=1000)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         Thread(target=self._read, name="child reader", daemon=True).start()
-        self.send(job)
 
     def send(self, order: Order | Job) -> None:
         with suppress(OSError):  # `Exited` is on its way.
@@ -79,6 +82,10 @@ class Child:
 
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def _read(self) -> None:
         assert self._process.stdout
@@ -108,6 +115,42 @@ class Child:
         return bool(data)
 
 
+class Standby:
+    """Keeps a training process between launches, so that it imports and compiles only once."""
+
+    def __init__(self, *, trains: bool = True) -> None:
+        # JAX would otherwise reserve most of an accelerator that other workers need too.
+        sharing = {_PREALLOCATE: os.environ.get(_PREALLOCATE, "false")}
+        self._environment = sharing if trains else {"JAX_PLATFORMS": "cpu"}
+        self._child: Child | None = None
+        self._place = Place()
+
+    def warm_up(self, place: Place) -> None:
+        """Have a process for this place, which starts on its imports at once."""
+        if self._child is None or place != self._place or not self._child.is_alive:
+            self.close()
+            self._child, self._place = Child(place, self._environment), place
+
+    def take(self, place: Place) -> Child:
+        self.warm_up(place)
+        child, self._child = self._child, None
+        assert child
+        return child
+
+    def keep(self, child: Child) -> None:
+        """Take back a process whose job is over, unless it is ending."""
+        while not isinstance(event := child.receive(_IDLE_SECONDS), Idle | Exited | None):
+            pass
+        self._child = child
+        if not isinstance(event, Idle):
+            self.close()
+
+    def close(self) -> None:
+        if self._child:
+            self._child.signal(signal.SIGKILL)
+            self._child = None
+
+
 class Inline:
     """Trains in this process, while events are being asked for."""
 
@@ -115,11 +158,12 @@ class Inline:
         import pdb
 
         child.configure_jax()
+        from experiment.run.memory import Memory
         from experiment.run.training import train
 
         self._orders = Orders()
         on_error = (lambda error: pdb.post_mortem(error.__traceback__)) if post_mortem else None
-        self._events = train(job, self._orders, time.time(), on_error)
+        self._events = train(job, self._orders, Memory(time.time()), on_error)
 
     def send(self, order: Order) -> None:
         self._orders.take(order)

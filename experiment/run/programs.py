@@ -79,12 +79,23 @@ class Compiler:
         plain_state = jax.eval_shape(lambda state: jax.tree.map(_plain, state), self._typed)
         self.layout = Layout(_described(plain_state), _described(self._exports), [], [])
 
-    def compile(self) -> Programs:
+    def metric_names(self) -> list[str]:
+        """Traces, without compiling."""
+        state, _, keys, hyper = self._shapes()
+        jax.eval_shape(self._advance, state, keys, hyper, _COUNT, _COUNT)
+        jax.eval_shape(self._evaluate, state, _KEY, _FLAG)
+        return self.layout.train_metrics + self.layout.eval_metrics
+
+    def _shapes(self) -> tuple[Leaves, Leaves, ShapeDtypeStruct, ShapeDtypeStruct]:
+        """Of the state, the exports, and a chunk's keys and hyperparameters."""
         state, exports = (
             [ShapeDtypeStruct(*each) for each in arrays.values()] for arrays in self.layout[:2]
         )
-        keys = ShapeDtypeStruct((MAX_CHUNK, 2), np.uint32)
         hyper = ShapeDtypeStruct((MAX_CHUNK, len(self._form.hyper)), np.float32)
+        return state, exports, ShapeDtypeStruct((MAX_CHUNK, 2), np.uint32), hyper
+
+    def compile(self) -> Programs:
+        state, exports, keys, hyper = self._shapes()
         given = exports if self._form.warm_start else []
         taken = ShapeDtypeStruct((len(given),), bool)
         # XLA compiles on other threads while Python traces the next program.

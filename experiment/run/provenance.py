@@ -3,7 +3,8 @@
 import functools
 import os
 import subprocess
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +13,10 @@ from experiment.run.messages import Ready
 from mongo.files import File
 from mongo.records import Code
 from mongo.store import Document
-from observers.sources import imported_sources, is_installed, is_ours
+from observers.sources import SECRET_FILES, imported_sources, is_installed, is_ours
 
 DIFF_NAME = "uncommitted.diff"
 _MAX_DIFF_BYTES = 5 * 2**20
-_SECRET_FILES = (
-    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".pgpass", ".pypirc", ".npmrc"),
-    *("*.pem", "*.key", "id_rsa*", "id_ed25519*", "*secret*", "*credential*"),
-)
 
 
 class Repository(NamedTuple):
@@ -44,8 +41,33 @@ class Provenance(NamedTuple):
         return [File(DIFF_NAME, b"\n".join(diffs), "text/plain")] if diffs else []
 
 
-def gather(ready: Ready, modules: Iterable[str]) -> Provenance:
-    """Join what the training process imported with what this one has, which is `modules`."""
+NOTHING = Provenance(Code({}), [])
+"""For runs whose record has it already."""
+_last: list[tuple[object, Provenance]] = []
+
+
+def gather(ready: Ready, *, lasting: bool = False) -> Provenance:
+    """Join what the training process has imported with what this one has.
+
+    For a process that is `lasting` through many launches, this is found out once.
+    """
+    imported = (ready.sources, ready.modules, Path.cwd())
+    for earlier, found in _last[:]:
+        if lasting and earlier == imported:
+            return found
+    found = _gathered(ready)
+    _last[:] = [(imported, found)]
+    return found
+
+
+def of_program(sources: Mapping[str, Path]) -> Provenance:
+    """For an outside program, of which only these files are known."""
+    code = Code({name: path.read_bytes() for name, path in sources.items()})
+    return Provenance(code, _repositories(list(sources.values())))
+
+
+def _gathered(ready: Ready) -> Provenance:
+    modules = {name.partition(".")[0] for name in list(sys.modules)}
     here = [
         (each.name, each.import_path, str(each.path), each.data)
         for each in imported_sources().values()
@@ -105,7 +127,7 @@ def _repository(root: Path, sources: list[Path]) -> Repository | None:
 
 
 def _diff(root: Path, commit: str) -> bytes:
-    left_out = [f":(exclude,glob,icase)**/{pattern}" for pattern in _SECRET_FILES]
+    left_out = [f":(exclude,glob,icase)**/{pattern}" for pattern in SECRET_FILES]
     plain = ("--no-color", "--no-ext-diff", "--no-textconv")
     diff = _git(root, "diff", *plain, commit or "--cached", "--", ".", *left_out) or b""
     if len(diff) <= _MAX_DIFF_BYTES:

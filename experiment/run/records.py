@@ -1,6 +1,6 @@
 """Turning a stored run back into a job and the code that ran it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,11 @@ from mongo.reading import StoredCode
 from mongo.records import Past
 from mongo.store import Store
 from observers.secrets import MARK, Redactor
-from observers.sources import ROOT, is_ours
+from observers.sources import is_ours, our_path
 
 
 def past_of(run: Stored) -> Past:
-    if run.past is None:
+    if run.past is None or "program" in run.details.meta:
         raise InputError(f"Run {run.summary.id} was not trained by Rollbook.")
     return run.past
 
@@ -31,6 +31,14 @@ def redacted_keys(run: Stored) -> list[str]:
     return [key for key, value in settings.items() if MARK in shown(value) and key != "group"]
 
 
+def check_changes_to_policy(keys: Iterable[str]) -> None:
+    for key in keys:
+        if not key.startswith(("env.", "eval.max_steps")):
+            raise InputError(
+                f"{key} cannot change for a trained policy; only env and eval.max_steps can."
+            )
+
+
 def job_for(store: Store, run: Stored, overrides: Mapping[str, Any]) -> Job:
     """The job that computes the run from its start."""
     for key in set(redacted_keys(run)) - overrides.keys():
@@ -39,10 +47,9 @@ def job_for(store: Store, run: Stored, overrides: Mapping[str, Any]) -> Job:
         )
     initial_policy = None
     if run.summary.config["warm_start"]["run"] is not None:
-        stored = files.get(store, filter(None, [run.details.artifacts.get(INITIAL_POLICY)]))
-        if not stored:
+        initial_policy = files.content(store, run.details.artifacts.get(INITIAL_POLICY))
+        if initial_policy is None:
             raise InputError(f"Run {run.summary.id} has lost its {INITIAL_POLICY}.")
-        (initial_policy,) = (file.data for file in stored.values())
     attempts = run.details.attempts
     return Job(
         [(RECORD, layer(RECORD, run.summary.config).values), ("command line", dict(overrides))],
@@ -55,15 +62,15 @@ def job_for(store: Store, run: Stored, overrides: Mapping[str, Any]) -> Job:
 
 def folder_of(run: Stored) -> Path:
     """The folder that the run was started in, or the present one on another machine."""
-    past = past_of(run)
-    return Path(past.base_dir) if not past.imported and Path(past.base_dir).is_dir() else Path.cwd()
+    folder = run.past and not run.past.imported and Path(run.past.base_dir)
+    return folder if folder and folder.is_dir() else Path.cwd()
 
 
 def changed_files(store: Store, code: StoredCode, folder: Path) -> list[str]:
     """The recorded sources that differ on this machine, or are missing."""
     redact, changed = Redactor([store.url]), []
     for name, file_id in code.sources.items():
-        data = stored_code.content((ROOT if is_ours(name) else folder) / name)
+        data = stored_code.content(our_path(name) if is_ours(name) else folder / name)
         if data is None:
             changed.append(f"{name} (missing)")
         elif files.derived_id(redact.source(name, data)) != file_id:

@@ -146,8 +146,8 @@ def _stretches(run: Stored, until: int) -> Iterator[tuple[StoredCode, int]]:
 
 def _weights_difference(store: Store, run: Stored, policy: bytes, step: int) -> Difference | None:
     new = checkpoints.load_export(policy)
-    for file in files.get(store, filter(None, [run.details.artifacts.get(LAST_POLICY)])).values():
-        for path, old in checkpoints.load_export(file.data).items():
+    if stored := files.content(store, run.details.artifacts.get(LAST_POLICY)):
+        for path, old in checkpoints.load_export(stored).items():
             if not np.array_equal(old, new.get(path, ())):
                 return Difference(step, f"{LAST_POLICY}: {path}", None, None)
     return None

@@ -1,6 +1,7 @@
 """Deciding which stored runs go on together, and from which checkpoints."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -28,21 +29,33 @@ class Party(NamedTuple):
     changed_files: list[str]
 
 
+class Footing(NamedTuple):
+    """The code with which a party goes on."""
+
+    place: Place
+    notes: list[str]
+    is_new: bool
+
+
 def parties(store: Store, runs: Sequence[Stored], overrides: Mapping[str, Any]) -> list[Party]:
     """The runs that have steps left. Anything that forbids resuming one of them raises."""
-    grouped: dict[str, list[list[Stored]]] = {}
+    going = []
     for run in runs:
         _check(run, overrides)
         if run.summary.status != "COMPLETED" or _new_steps(run, overrides) is not None:
-            run = run._replace(past=_rebudgeted(run, overrides))
-            alike, seed = grouped.setdefault(_likeness(run), []), run.summary.config["seed"]
-            fitting = (
-                each for each in alike if all(r.summary.config["seed"] != seed for r in each)
-            )
-            if (party := next(fitting, None)) is None:
-                alike.append(party := [])
-            party.append(run)
-    return [_party(store, party, overrides) for alike in grouped.values() for party in alike]
+            going.append(run._replace(past=_rebudgeted(run, overrides)))
+    return [party(store, each, overrides) for each in alike(going)]
+
+
+def alike(runs: Sequence[Stored]) -> list[list[Stored]]:
+    """Groups of runs that differ in their seeds alone."""
+    grouped: dict[tuple[str, int], list[Stored]] = {}
+    repeats: Counter[tuple[str, int]] = Counter()
+    for run in runs:
+        likeness, seed = _likeness(run), run.summary.config["seed"]
+        grouped.setdefault((likeness, repeats[likeness, seed]), []).append(run)
+        repeats[likeness, seed] += 1
+    return list(grouped.values())
 
 
 def _check(run: Stored, overrides: Mapping[str, Any]) -> None:
@@ -84,15 +97,12 @@ def _likeness(run: Stored) -> str:
     past, details = records.past_of(run), run.details
     lanes = details.attempts[-1].machine.get("lanes") if details.attempts else None
     # A parent can be extended, so one warm start's weights need not be another's.
-    launch = details.attempts[0].id if run.summary.parents and details.attempts else None
+    launch = past.launch if run.summary.parents else None
     facts = [run.summary.config | {"seed": 0}, past.budgets, past.base_dir, past.imported]
-    queued_with_parent = run.summary.id if run.summary.parents and not details.attempts else None
-    return json.dumps(
-        [facts, details.codes[-1].sources, lanes, launch, queued_with_parent], default=str
-    )
+    return json.dumps([facts, details.codes[-1].sources, lanes, launch], default=str)
 
 
-def _party(store: Store, runs: list[Stored], overrides: Mapping[str, Any]) -> Party:
+def party(store: Store, runs: list[Stored], overrides: Mapping[str, Any]) -> Party:
     job = records.job_for(store, runs[0], overrides)
     job = replace(job, seeds=[run.summary.config["seed"] for run in runs])
     return Party(
@@ -102,15 +112,23 @@ def _party(store: Store, runs: list[Stored], overrides: Mapping[str, Any]) -> Pa
     )
 
 
-def continuation(store: Store, party: Party, spool: Spool, *, stored_code: bool) -> Continuation:
-    """Fetch the checkpoints, and the stored code if that is to run."""
-    first, notes, pasts, saved = party.runs[0], [], {}, {}
+def footing(store: Store, party: Party, scratch: Path, *, stored_code: bool) -> Footing:
+    """Stored code is written into `scratch`."""
+    first, notes = party.runs[0], []
     code = first.details.codes[-1]
     if party.changed_files:
         used = "stored" if stored_code else "current"
         notes.append(f"Using the {used} code. Changed: {', '.join(party.changed_files)}.")
     if packages := records.changed_packages(code):
         notes.append(f"Packages have changed: {', '.join(packages)}.")
+    folder = records.write_code(store, code, scratch) if stored_code else None
+    is_new = not stored_code and bool(party.changed_files or packages)
+    return Footing(Place(folder, records.folder_of(first)), notes, is_new)
+
+
+def continuation(store: Store, party: Party, spool: Spool, code: Footing) -> Continuation:
+    """Fetch the checkpoints."""
+    notes, pasts, saved = list(code.notes), {}, {}
     for run in party.runs:
         seed = run.summary.config["seed"]
         pasts[seed], damaged = _with_sound_checkpoint(
@@ -121,9 +139,7 @@ def continuation(store: Store, party: Party, spool: Spool, *, stored_code: bool)
             saved[seed] = Saved(
                 seed, last.env_steps, checkpoints.file_name(seed, last.env_steps), last.sha256
             )
-    folder = records.write_code(store, code, spool.folder) if stored_code else None
-    is_new = not stored_code and bool(party.changed_files or packages)
-    return Continuation(spool, pasts, saved, Place(folder, records.folder_of(first)), notes, is_new)
+    return Continuation(spool, pasts, saved, code.place, notes, code.is_new)
 
 
 def _with_sound_checkpoint(

@@ -36,10 +36,11 @@ def run_in_sacred(
     machine: Document,
     observers: Sequence[RunObserver],
     options: Options,
+    beat_seconds: float = _MAX_BEAT_SECONDS,
 ) -> None:
     """Call `main` as one Sacred run, or queue it."""
     experiment = _Experiment(
-        options.name or config["algo"]["name"],
+        options.name,
         interactive=True,
         base_dir=str(Path.cwd()),
         save_git_info=False,
@@ -57,7 +58,6 @@ def run_in_sacred(
     def train() -> Any:
         return main()
 
-    # A checkpoint leaves with the next heartbeat.
-    beat_seconds = min(_MAX_BEAT_SECONDS, max(0.05, config["checkpoint"]["every_seconds"] / 10))
+    beat_seconds = min(_MAX_BEAT_SECONDS, max(0.05, beat_seconds))
     flags = {"--capture": "no", "--beat-interval": beat_seconds, "--queue": options.queue}
-    experiment.run(options=flags | {"--comment": options.comment})
+    experiment.run(options=flags | {"--comment": options.comment}, meta_info=dict(options.meta))

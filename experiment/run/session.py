@@ -5,9 +5,11 @@ import sys
 from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
-from experiment.errors import InputError, ServiceError, disk_message
+from experiment.errors import InputError, ServiceError, StartError, disk_message
 from experiment.run import provenance, signals
 from experiment.run.checkpoints import INITIAL_POLICY
 from experiment.run.launch import Continuation, Launched, Options, Outcome
@@ -30,7 +32,7 @@ from mongo.files import File
 from mongo.records import Checkpoint, Ending, Past
 from mongo.series import Points
 from mongo.spool import Spool, send_abandoned
-from mongo.store import Store, configured_url, identity, server_version
+from mongo.store import Store, configured_url, identity, server_version, shared_store
 from observers.base import SeedObserver
 from observers.console import Display, ProgressObserver
 from observers.notifier import notifier
@@ -47,13 +49,17 @@ class Session:
         self._supervisor, self._job, self._options = supervisor, job, options
         self._continuation = continuation
         stream = sys.stderr if options.progress_on_stderr else sys.stdout
-        self._display = Display(stream, animated=not (options.inline or options.debug))
+        self._display = Display(
+            None if options.quiet else stream, animated=not (options.inline or options.debug)
+        )
         self._transcript = Transcript()
         self._observers: list[SeedObserver] = []
         self._recorder: Recorder | None = None
         self._outcomes: dict[int, Outcome] = {}
         self._signal = 0
+        self._left = False
         supervisor.on_output = self._say
+        supervisor.abandons = self._must_leave
 
     def run(self) -> Launched:
         with ExitStack() as stack:
@@ -63,7 +69,9 @@ class Session:
                 stack.enter_context(teed(self._transcript, self._display.stream))
             with self._display.waiting("Checking the config"):
                 accepted = self._supervisor.accepted()
-            notify = notifier(accepted.config)
+            notify = (
+                self._options.notifies and not self._options.queue and notifier(accepted.config)
+            )
             spool = self._spool()
             stack.callback(spool.close)
             self._supervisor.go(
@@ -76,14 +84,16 @@ class Session:
             stops = stack.enter_context(signals.collected(*signals.stopping()))
             self._observe(store, spool, accepted, ready, origin)
             self._observers += [notify(ready.env_steps_per_iteration)] if notify else []
-            config = accepted.config | {"seed": accepted.seeds[0]}
+            config: dict[str, Any] = accepted.config | {"seed": accepted.seeds[0]}
             run_in_sacred(
                 lambda: self._supervise(stops, dumps),
                 config,
                 origin,
                 ready.machine,
                 self._observers,
-                self._options,
+                replace(self._options, name=self._options.name or config["algo"]["name"]),
+                # A checkpoint leaves with the next heartbeat.
+                beat_seconds=config["checkpoint"]["every_seconds"] / 10,
             )
             return self._conclusion(spool)
 
@@ -94,7 +104,7 @@ class Session:
 
     def _store(self) -> Store:
         """The database, even one that is away. A wrong password raises."""
-        store = Store(self._options.url)
+        store = shared_store(self._options.url)
         try:
             server_version(store)
             send_abandoned(store)
@@ -105,10 +115,10 @@ class Session:
 
     def _provenance(self, ready: Ready) -> Provenance:
         if ready.failure and (self._continuation or self._options.queue):
-            raise ServiceError(
-                f"The run could not start, and nothing was changed.\n{ready.failure}"
-            )
-        origin = provenance.gather(ready, {name.partition(".")[0] for name in list(sys.modules)})
+            raise StartError(f"The run could not start, and nothing was changed.\n{ready.failure}")
+        if self._continuation and not self._continuation.code_is_new:
+            return provenance.NOTHING
+        origin = provenance.gather(ready, lasting=self._options.standby is not None)
         if self._options.enforce_clean:
             if not origin.repositories:
                 raise InputError("-e needs the code to be in a git repository, and it is in none.")
@@ -143,6 +153,8 @@ class Session:
                 code_is_new=bool(going_on and going_on.code_is_new),
                 artifacts=artifacts,
                 transcript=self._transcript,
+                token=self._options.token,
+                watched_metric=self._options.meta.get("watched_metric"),
             )
             self._recorder = Recorder(store, spool, brief)
             self._observers.append(self._recorder)
@@ -164,6 +176,9 @@ class Session:
         while stops:
             self._signal = stops.popleft()
             self._say(f"{signal.Signals(self._signal).name}: saving a checkpoint and stopping.\n")
+            self._supervisor.stop()
+        if self._must_leave() and not self._left:
+            self._left = True
             self._supervisor.stop()
         while dumps:
             dumps.clear()
@@ -190,7 +205,13 @@ class Session:
                 case Restarted(seed, from_step, exit_code):
                     observer.seed_restarted(seed, from_step, exit_code)
 
+    def _must_leave(self) -> bool:
+        return self._options.leave is not None and self._options.leave.is_set()
+
     def _end(self, ended: Ended) -> None:
+        if ended.status == "INTERRUPTED" and self._options.leave and self._recorder:
+            wanted = ended.seed in self._recorder.courier.asked_to_stop
+            ended = ended if wanted else replace(ended, status="QUEUED")
         outcome = self._outcomes[ended.seed] = self._outcomes[ended.seed]._replace(
             status=ended.status, result=ended.result, reason=ended.reason
         )

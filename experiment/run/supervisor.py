@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from experiment.config.layers import RECORD, layer
-from experiment.errors import InputError, ServiceError
+from experiment.errors import InputError, StartError
 from experiment.run import stored_code
 from experiment.run.health import Allowance, Watchdog, described
 from experiment.run.messages import (
@@ -29,7 +29,7 @@ from experiment.run.messages import (
     Saved,
     Stop,
 )
-from experiment.run.processes import Child, Inline, Place, Trainer
+from experiment.run.processes import Child, Inline, Place, Standby, Trainer
 
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 60.0
@@ -41,13 +41,21 @@ class Supervisor:
     """Starts the training at once. Call `accepted`, `go`, `ready` and `events`, in that order."""
 
     def __init__(
-        self, job: Job, place: Place | None = None, *, inline: bool = False, debug: bool = False
+        self,
+        job: Job,
+        place: Place | None = None,
+        *,
+        inline: bool = False,
+        debug: bool = False,
+        standby: Standby | None = None,
     ) -> None:
         self.on_output: Callable[[str], None] = lambda _: None
-        self._job, self._place, self._inline = job, place or Place(), inline or debug
-        self._trainer: Trainer = (
-            Inline(job, post_mortem=debug) if self._inline else Child(job, self._place)
-        )
+        self.abandons: Callable[[], bool] = lambda: False
+        """Whether to give up waiting for a training that has not begun."""
+        self._job, self._place = replace(job, stays=standby is not None), place or Place()
+        self._inline, self._standby = inline or debug, standby
+        self._trainer = self._started(self._job, post_mortem=debug)
+        self._is_over = False
         self._watchdog, self._allowance = Watchdog(0.0), Allowance()
         self._folder: Path | None = None
         self._ready: Ready | None = None
@@ -62,7 +70,17 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._trainer.signal(signal.SIGKILL)
+        if self._standby and self._is_over and isinstance(self._trainer, Child):
+            self._standby.keep(self._trainer)
+        else:
+            self._trainer.signal(signal.SIGKILL)
+
+    def _started(self, job: Job, *, post_mortem: bool = False) -> Trainer:
+        if self._inline:
+            return Inline(job, post_mortem=post_mortem)
+        child = self._standby.take(self._place) if self._standby else Child(self._place)
+        child.send(job)
+        return child
 
     def accepted(self) -> Accepted:
         accepted = self._until(Accepted)
@@ -81,6 +99,7 @@ class Supervisor:
     def ready(self) -> Ready:
         self._ready, self._training = self._until(Ready), True
         self._job = replace(self._job, lanes=self._ready.machine["lanes"])
+        self._is_over = not self._job.trains
         return self._ready
 
     def stop(self, seeds: frozenset[int] | None = None) -> None:
@@ -116,6 +135,7 @@ class Supervisor:
                 self._paused.add(event.seed)
             else:
                 self._note(event)
+                self._is_over = not self._open
                 yield event
 
     def _goes_on(self, ended: Ended) -> bool:
@@ -145,12 +165,15 @@ class Supervisor:
     def _until(self, kind: type[_Awaited]) -> _Awaited:
         while not isinstance(event := self._next(), kind):
             if isinstance(event, Refused):
+                self._is_over = True
                 raise InputError(event.message)
+            if self.abandons():
+                raise StartError("The run was given up before it started.")
             if isinstance(event, Crashed):
-                raise ServiceError(f"The run could not start.\n{event.trace}")
+                raise StartError(f"The run could not start.\n{event.trace}")
             if isinstance(event, Exited):
                 if reason := self._reason_to_give_up(event.exit_code):
-                    raise ServiceError(reason)
+                    raise StartError(reason)
                 self._restart()
         return event
 
@@ -196,8 +219,8 @@ class Supervisor:
         if ready and self._folder and not self._place.stored_code and stored_code.edited(ready):
             self.on_output("Source files have been edited. Going on with the recorded ones.\n")
             folder = stored_code.write(stored_code.by_import_path(ready), self._folder)
-            self._place = self._place._replace(stored_code=folder)
-        self._trainer = Inline(job, post_mortem=False) if self._inline else Child(job, self._place)
+            self._place, self._standby = self._place._replace(stored_code=folder), None
+        self._trainer = self._started(job)
         self._training = False
         self._trainer.send(Stop(self._stopped))
         self._send_go()

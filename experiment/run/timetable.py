@@ -46,6 +46,11 @@ class Timetable:
     def iterations(self) -> int:
         return self._iterations(self.steps)
 
+    @property
+    def scheduled(self) -> dict[str, str]:
+        """The hyperparameters that follow a schedule, by the metric that logs each."""
+        return {f"schedule/{n}": n for n, x in self.hyper.items() if isinstance(x, Schedule)}
+
     def next_stop(self, done: int) -> int:
         """The first count above `done` at which the host has something to do."""
         periods = (self.eval_every, self.policy_every, self.fresh_process_every * self.batch)

@@ -2,7 +2,6 @@
 
 import platform
 import sys
-import time
 import traceback
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -12,12 +11,13 @@ from threading import Semaphore, Thread
 
 import jax
 
-from experiment.config import catalogue
 from experiment.config.layers import Layer
 from experiment.config.resolve import resolve
 from experiment.errors import DISK_FULL, InputError, SimulatorError, disk_message
 from experiment.run import checkpoints, machine, workload
-from experiment.run.cohort import Cohort, Keep, Report, Save, Workload
+from experiment.run.cohort import SPEED, Cohort, Keep, Report, Save, Workload
+from experiment.run.cores import cores
+from experiment.run.memory import Memory
 from experiment.run.messages import (
     Accepted,
     Artifact,
@@ -30,16 +30,16 @@ from experiment.run.messages import (
 )
 from experiment.run.orders import Orders
 from experiment.run.programs import Compiler
-from observers.sources import Source, imported_sources, is_ours
+from observers.sources import Source
 
 
 def train(
-    job: Job, orders: Orders, started: float, on_error: Callable[[Exception], None] | None = None
+    job: Job, orders: Orders, memory: Memory, on_error: Callable[[Exception], None] | None = None
 ) -> Generator[Event, None, None]:
-    """Check the config, compile, wait for `Go`, and train. `started` is before any import."""
+    """Check the config, compile, wait for `Go`, and train."""
     stage: type[Event] | None = None
     try:
-        for event in _events(job, orders, started):
+        for event in _events(job, orders, memory):
             stage = type(event) if isinstance(event, Accepted | Ready) else stage
             yield event
     except Exception as error:
@@ -50,41 +50,41 @@ def train(
             on_error(error)
         trace = _described(error)
         if stage is Accepted:
-            yield Ready(*_provenance(imported_sources(), 0), failure=trace)
+            yield Ready(*_provenance(memory.sources(), 0), failure=trace)
         yield Crashed(trace)
 
 
-def _events(job: Job, orders: Orders, started: float) -> Iterator[Event]:
+def _events(job: Job, orders: Orders, memory: Memory) -> Iterator[Event]:
     config = resolve([Layer(*each) for each in job.layers]).config
     seeds = job.seeds or list(config.seed_range)
     yield Accepted(config.recorded(), seeds)
-    learner = catalogue.build_learner(config, len(seeds), machine.cores() if job.trains else 1)
-    sources = imported_sources()
-    _check_unedited(sources, started)
-    timetable = workload.timetable_for(config, learner, job)
-    form = workload.form_for(config, len(seeds), job, hosted=catalogue.is_hosted(learner))
+    built = memory.built(config, len(seeds), cores() if job.trains else 1)
+    timetable = workload.timetable_for(config, built.learner, job)
+    form = workload.form_for(config, len(seeds), job, hosted=built.host is not None)
     sizes = (timetable.batch, timetable.iterations * timetable.batch)
     if not job.trains:
-        Compiler(learner, form)
-        yield Ready(*_provenance(imported_sources(sources), form.lanes), *sizes)
+        compiler = built.compiler = built.compiler or Compiler(built.learner, form)
+        names = [*compiler.metric_names(), *timetable.scheduled, SPEED] if job.lists_metrics else []
+        yield Ready(*_provenance(memory.sources(), form.lanes), *sizes, metrics=names)
         return
-    programs = workload.programs_for(config, learner, form, len(seeds), sources.values())
+    if form not in built.programs:
+        sources = memory.sources().values()
+        built.programs[form] = workload.programs_for(
+            config, built.learner, form, len(seeds), sources
+        )
+    programs = built.programs[form]
+    machine.check_programs_fit(
+        programs, form.lanes or len(seeds), workload.workers_for(form, len(seeds))
+    )
     first_state = workload.first_state_for(config, programs, job)
     work = Workload(programs, form, timetable, first_state, config.checkpoint.every_seconds)
     go = orders.wait_for_go()
     files = {seed: Path(go.folder, name) for seed, name in go.checkpoints.items()}
     cohorts = workload.cohorts_for(work, seeds, files)
-    yield Ready(*_provenance(imported_sources(sources), form.lanes), *sizes)
+    yield Ready(*_provenance(memory.sources(), form.lanes), *sizes)
     with closing(_reports(cohorts, workload.workers_for(form, len(seeds)), orders)) as reports:
         for report in reports:
             yield from _stored(report, Path(go.folder))
-
-
-def _check_unedited(sources: dict[str, Source], started: float) -> None:
-    """What is recorded, and what names a stored executable, must be what was imported."""
-    for source in sources.values():
-        if is_ours(source.name) and started < source.path.stat().st_mtime <= time.time():
-            raise InputError(f"{source.name} was edited while the run was starting. Start again.")
 
 
 def _provenance(sources: dict[str, Source], lanes: int) -> tuple[list, list[str], dict]:
@@ -96,7 +96,7 @@ def _provenance(sources: dict[str, Source], lanes: int) -> tuple[list, list[str]
         modules,
         {
             "devices": devices,
-            "cores": machine.cores(),
+            "cores": cores(),
             "lanes": lanes,
             "interpreter": platform.python_version(),
         },

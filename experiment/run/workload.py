@@ -15,6 +15,7 @@ from experiment.rl.learner import Learner
 from experiment.run import checkpoints, executables, machine
 from experiment.run.checkpoints import Snapshot
 from experiment.run.cohort import Cohort, Workload
+from experiment.run.cores import cores
 from experiment.run.messages import Job
 from experiment.run.programs import Compiler, Form, Layout, Leaves, Programs
 from experiment.run.timetable import MAX_ITERATIONS, Stream, Timetable, keys
@@ -60,16 +61,16 @@ def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> F
 
 
 def workers_for(form: Form, seeds: int) -> int:
-    return 1 if form.lanes else min(seeds, machine.cores())
+    return 1 if form.lanes else min(seeds, cores())
 
 
 def programs_for(
     config: Config, learner: Learner[Any], form: Form, seeds: int, sources: Iterable[Source]
 ) -> Programs:
-    """Load or compile the programs, and refuse a run that cannot fit in memory."""
+    """Load or compile the programs, unless the states alone cannot fit in memory."""
     path, states, workers = None, form.lanes or seeds, workers_for(form, seeds)
     if catalogue.is_built_in(config):
-        path = executables.path_for(config.static(), form, sources, machine.cores())
+        path = executables.path_for(config.static(), form, sources, cores())
     else:
         executables.use_jax_cache()
     programs = path and executables.load(path, form)
@@ -79,7 +80,6 @@ def programs_for(
         programs = compiler.compile()
         if path:
             executables.store(path, programs)
-    machine.check_programs_fit(programs, states, workers)
     return programs
 
 

@@ -85,6 +85,16 @@ class Host:
             [rows, np.full((len(rows), 1), np.nan if exact else 1, np.float32)], 1
         )
 
+    def forget(self) -> None:
+        """Another run of the same seed would give its copies the same names."""
+        self._homes, self._steps = {}, {}
+        for team in self.pool:
+            team.forget()
+
+    def close(self) -> None:
+        for team in self.pool:
+            team.close()
+
     def _settle(self, key: bytes, steps: int, *, evaluates: bool) -> bytes:
         self._homes[key] = (
             self._homes.get(key) or self.pool[next(self._turns[evaluates]) % len(self.pool)]

@@ -105,6 +105,13 @@ class Simulators:
             self._retire(name, ended)
         return rows
 
+    def forget(self, _: bytes) -> Floats:
+        """Close every copy."""
+        for env in [*self._spare, *(env for each in self._live.values() for env in each.envs)]:
+            env.close()
+        self._live, self._spare = {}, []
+        return np.empty(0, np.float32)
+
     def _retire(self, name: bytes, ended: list[int]) -> None:
         copies = self._live[name]
         copies.steps_left = (copies.steps_left or 0) - 1

@@ -99,6 +99,12 @@ class Team:
                 raise answer
         return np.concatenate(cast(list[Floats], answers))
 
+    def forget(self) -> None:
+        with self._lock:
+            for member in self._members:
+                member.ask("forget", b"")
+                member.answer()
+
     def close(self) -> None:
         for member in self._members:
             member.close()

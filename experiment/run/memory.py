@@ -1,0 +1,72 @@
+"""What a training process keeps from one job to the next."""
+
+import json
+import time
+from dataclasses import dataclass, field
+
+from experiment.config import catalogue, user_code
+from experiment.config.schema import Config
+from experiment.errors import InputError
+from experiment.rl.envs.gymnasium_env import Host
+from experiment.rl.learners.single import SingleAgent
+from experiment.run.programs import Compiler, Form, Programs
+from observers.sources import Source, imported_sources, is_ours
+
+_LEARNERS_KEPT = 16
+
+
+@dataclass
+class Built:
+    """A learner, and what has been made of it."""
+
+    learner: SingleAgent
+    host: Host | None
+    compiler: Compiler | None = None
+    programs: dict[Form, Programs] = field(default_factory=dict)
+
+
+class Memory:
+    def __init__(self, started: float) -> None:
+        """`started` is before any import."""
+        self._started = started
+        self._sources: dict[str, Source] = {}
+        self._built: dict[str, Built] = {}
+
+    def sources(self) -> dict[str, Source]:
+        """Each file as it was when it was imported."""
+        self._sources = imported_sources(self._sources)
+        return self._sources
+
+    def built(self, config: Config, seeds: int, cores: int) -> Built:
+        """Configs that differ only in hyperparameters share a learner."""
+        # A user's agent might read one from its config, which would be compiled in.
+        numbers = user_code.is_reference(config.algo.name) and config.algo.model_dump(mode="json")
+        key = json.dumps([config.static(), numbers, seeds, cores])
+        if built := self._built.pop(key, None):
+            if built.host:
+                built.host.forget()
+        else:
+            learner = catalogue.build_learner(config, seeds, cores)
+            built = Built(learner, catalogue.host_of(learner))
+            self._make_room(hosted=built.host is not None)
+            self._check_unedited()
+        self._built[key] = built
+        return built
+
+    def _make_room(self, *, hosted: bool) -> None:
+        """Simulators may have processes of their own, so few of them are kept."""
+        while len(self._built) >= (_LEARNERS_KEPT // 4 if hosted else _LEARNERS_KEPT):
+            if host := self._built.pop(next(iter(self._built))).host:
+                host.close()
+
+    def _check_unedited(self) -> None:
+        """What is recorded, and what names a stored executable, must be what was imported."""
+        known = self._sources
+        found = imported_sources(known)
+        for source in (found[module] for module in found.keys() - known.keys()):
+            edited = source.path.stat().st_mtime
+            if is_ours(source.name) and self._started < edited <= time.time():
+                raise InputError(
+                    f"{source.name} was edited while the run was starting. Start again."
+                )
+        self._sources = found

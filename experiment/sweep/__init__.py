@@ -1,0 +1,1 @@
+"""Sweeps, and the workers that run whatever is queued."""

@@ -1,0 +1,185 @@
+"""A sweep file: Weights & Biases' format, and a few keys of ours for outside programs."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from experiment.config.layers import check_size
+from experiment.config.parsing import read_file
+from experiment.errors import InputError, suggestion
+from experiment.sweep import space
+from experiment.sweep.space import Parameter
+
+MAX_TRIALS = 100_000
+_OUTSIDE_KEYS = ("prepare", "flags", "metrics_prefix", "timeout_seconds")
+_OUR_PROGRAMS = ("experiment", "rollbook")
+
+
+def _word(value: Any) -> Any:
+    return value.lower().replace("imise", "imize") if isinstance(value, str) else value
+
+
+def _text(value: Any) -> Any:
+    """YAML reads `- 100` in a command as a number."""
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _not_a_string(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("it must be a list of arguments, since no shell is used")
+    return value
+
+
+Text = Annotated[str, BeforeValidator(_text), Field(pattern=r"^[^\x00]*$")]
+Words = Annotated[list[Text], BeforeValidator(_not_a_string), Field(min_length=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Metric(_Section):
+    name: str = Field(min_length=1)
+    goal: Annotated[Literal["minimize", "maximize"], BeforeValidator(_word)] = "minimize"
+    target: float | None = Field(None, allow_inf_nan=False)
+
+
+class Hyperband(_Section):
+    type: Annotated[Literal["hyperband"], BeforeValidator(_word)]
+    min_iter: int | None = Field(None, ge=1)
+    max_iter: int | None = Field(None, ge=1)
+    s: int | None = Field(None, ge=1, le=100)
+    eta: int = Field(3, ge=2)
+    strict: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.min_iter) == bool(self.max_iter) or bool(self.max_iter) != bool(self.s):
+            raise ValueError("it needs either min_iter, or max_iter and s")
+        if self.max_iter and self.max_iter < self.eta:
+            raise ValueError("max_iter must be at least eta")
+        return self
+
+    def brackets(self) -> Iterator[int]:
+        """After how many values of the metric a trial is judged."""
+        if self.max_iter and self.s:
+            return filter(None, (self.max_iter // self.eta**n for n in range(self.s, 0, -1)))
+        return ((self.min_iter or 1) * self.eta**n for n in itertools.count())
+
+
+class Flag(_Section):
+    """How a parameter is given to an outside program."""
+
+    flag: Text | None = None
+    boolean: Annotated[Literal["bare", "valued"], BeforeValidator(_word)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: Any) -> Any:
+        return {"flag": value} if isinstance(value, str) else value
+
+
+class Definition(_Section):
+    method: Annotated[Literal["grid", "random", "bayes"], BeforeValidator(_word)]
+    parameters: dict[str, Parameter]
+    metric: Metric | None = None
+    early_terminate: Hyperband | None = None
+    run_cap: int | None = Field(None, ge=1, le=MAX_TRIALS)
+    program: Text | None = None
+    command: Words | None = None
+    name: Text | None = None
+    description: Text | None = None
+    project: Text | None = None
+    entity: Text | None = None
+    prepare: Words | None = None
+    flags: dict[str, Flag] = Field(default_factory=dict)
+    metrics_prefix: Text = Field("ROLLBOOK_METRICS:", min_length=1)
+    timeout_seconds: float | None = Field(None, gt=0, le=10**9)
+    max_failures: int = Field(5, ge=1)
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _flatten(cls, parameters: Any) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for name, entry in space.flattened(parameters):
+            if flat.setdefault(name, entry) is not entry:
+                raise InputError(f"the parameter {name} is given twice")
+        return flat
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in self.model_fields_set.intersection(() if self.is_outside else _OUTSIDE_KEYS):
+            raise ValueError(f"{key} is for an outside program, so it needs program or command")
+        if not self.objective and (self.method == "bayes" or self.early_terminate):
+            raise ValueError(
+                f"{'early_terminate' if self.early_terminate else 'bayes'} needs a metric"
+            )
+        for name, parameter in self.parameters.items():
+            if parameter.probabilities and self.method != "random":
+                raise ValueError(f"parameters.{name}.probabilities needs method: random")
+        return self
+
+    @property
+    def is_outside(self) -> bool:
+        return bool(self.command) or self.program not in (None, *_OUR_PROGRAMS)
+
+    @property
+    def objective(self) -> Metric | None:
+        ours = None if self.is_outside else Metric(name="eval/return", goal="maximize")
+        return self.metric or ours
+
+    @property
+    def searched(self) -> dict[str, Parameter]:
+        return {name: x for name, x in self.parameters.items() if x.kind != "constant"}
+
+    def essence(self) -> dict[str, Any]:
+        """What must stay the same for earlier trials to count. A grid's values may change."""
+        kept = {"method", "parameters", "early_terminate", "program", "command", "flags"}
+        essence = self.model_dump(mode="json", include=kept, exclude_defaults=True)
+        essence["parameters"] |= dict.fromkeys(self.searched if self.method == "grid" else ())
+        return essence | {"metric": self.objective and [self.objective.name, self.objective.goal]}
+
+
+def read(path: Path) -> Definition:
+    content = read_file(path)
+    check_size(str(path), [content])
+    return parsed(content, str(path))
+
+
+def parsed(content: dict[str, Any], origin: str) -> Definition:
+    try:
+        return Definition.model_validate(content)
+    except ValidationError as failure:
+        errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise InputError(f"{origin}: {_explained(errors[0])}") from None
+
+
+def _explained(error: Any) -> str:
+    place = [str(part) for part in error["loc"]]
+    numeric = place[-1:] in (["int"], ["constrained-float"], ["float"])
+    key = ".".join(place[:-1] if numeric else place)
+    if error["type"] == "extra_forbidden":
+        sections = {"metric": Metric, "early_terminate": Hyperband, "flags": Flag}
+        section: Any = sections.get(place[0], Parameter) if place[1:] else Definition
+        return f"Rollbook cannot honour the key {key}.{suggestion(place[-1], section.model_fields)}"
+    if error["type"] == "missing":
+        return f"{key} is missing."
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "value_error":
+        named = message if not key or message.startswith(key) else f"{key}: {message}"
+        return named if named.endswith((".", "?")) else f"{named}."
+    message = "must be a finite number" if numeric else message.replace("Input should", "must")
+    message = "must be a section with keys of its own" if error["type"] == "model_type" else message
+    verb = "" if message.startswith("must") else "is not valid. "
+    return f"{key} {verb}{message}. It is {error['input']!r:.100}."

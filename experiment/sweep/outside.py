@@ -1,0 +1,237 @@
+"""Running an outside program as a recorded run."""
+
+import codecs
+import json
+import math
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from experiment.errors import suggestion
+from experiment.run import provenance, records
+from experiment.run.launch import Options, Outcome
+from experiment.run.sacred_run import run_in_sacred
+from experiment.sweep import guard, macros
+from mongo.control import Stored
+from mongo.records import Ending
+from mongo.series import TIME_TYPE, Points
+from mongo.spool import Spool
+from mongo.store import Document, Store
+from observers.console import Display
+from observers.recorder import Brief, Recorder
+from observers.transcript import Transcript
+
+MAX_METRICS = 1_000
+MAX_LINE_CHARACTERS = 2**20
+_STEP_KEYS = ("step", "_step")
+_POLL_SECONDS = 0.05
+
+
+class Program(NamedTuple):
+    """What a run's `meta.program` holds."""
+
+    command: list[str]
+    """For people."""
+    words: list[list[macros.Word]]
+    prefix: str
+    metric: str | None
+    timeout_seconds: float | None
+
+
+def execute(
+    command: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    on_text: Callable[[str], None],
+    must_stop: Callable[[], bool],
+) -> int:
+    """Run a command without a shell, and return its exit code; 128 + N if signal N ended it."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", guard.__file__, *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        cwd=folder,
+        env=os.environ | {"PYTHONUNBUFFERED": "1", **environment},
+        start_new_session=True,
+    ) as process:
+        assert process.stdin
+        assert process.stdout
+        (output := select.poll()).register(process.stdout, select.POLLIN)
+        while True:
+            if must_stop():
+                process.stdin.close()
+            # A daemon that the program has left behind can hold the pipe open.
+            ended = process.poll() is not None
+            if output.poll(0 if ended else 1000 * _POLL_SECONDS):
+                if not (data := os.read(process.stdout.fileno(), 2**16)):
+                    return process.wait()
+                on_text(decoder.decode(data))
+            elif ended:
+                return process.returncode
+
+
+class MetricLines:
+    """Finds the JSON objects that follow a prefix in a program's output."""
+
+    def __init__(self, prefix: str) -> None:
+        self.last: dict[str, float] = {}
+        self.problems: Counter[str] = Counter()
+        self._prefix, self._partial, self._step = prefix, "", 0
+
+    def read(self, text: str) -> Iterator[tuple[int, dict[str, float], dict[str, Any]]]:
+        """For each such line that `text` completes: its step, its numbers, and its other values."""
+        *lines, partial = (self._partial + text).replace("\r", "\n").split("\n")
+        self._partial = partial[-MAX_LINE_CHARACTERS:]
+        for line in lines:
+            if self._prefix in line and (values := self._values(line)):
+                given = [values.pop(key) for key in _STEP_KEYS if _is_step(values.get(key))]
+                self._step = int(given[0]) if given else self._step + 1
+                numbers = {k: float(x) for k, x in values.items() if self._is_metric(k, x)}
+                self.last |= numbers
+                yield self._step, numbers, {k: x for k, x in values.items() if isinstance(x, str)}
+
+    def _values(self, line: str) -> dict[str, Any]:
+        after = line.partition(self._prefix)[2].lstrip()
+        try:
+            if isinstance(found := json.JSONDecoder(parse_int=float).raw_decode(after)[0], dict):
+                return dict(_flat(found))
+        except (ValueError, RecursionError):
+            pass
+        self.problems[f"no JSON object follows {self._prefix}"] += 1
+        return {}
+
+    def _is_metric(self, name: str, value: Any) -> bool:
+        if name not in self.last and len(self.last) >= MAX_METRICS:
+            self.problems[f"a run may have {MAX_METRICS:,} metrics at most"] += 1
+            return False
+        return isinstance(value, int | float)
+
+
+def _is_step(value: Any) -> bool:
+    return isinstance(value, float) and value.is_integer() and 0 <= value < 2**53
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif key.isprintable():
+            yield prefix + key, value
+
+
+def queue(
+    store: Store, config: Document, seed: int, sources: Mapping[str, Path], options: Options
+) -> None:
+    """Create a QUEUED run, whose `options.meta` holds a `Program`."""
+    origin = provenance.of_program(sources)
+    brief = Brief([seed], origin.code, artifacts=origin.artifacts, token=options.token)
+    observers = [Recorder(store, None, brief)]
+    run_in_sacred(
+        list, config | {"seed": seed}, origin, {}, observers, replace(options, queue=True)
+    )
+
+
+class OutsideRun:
+    """One attempt. A program has no checkpoint of ours, so each attempt starts over."""
+
+    def __init__(self, store: Store, run: Stored, spool: Spool, options: Options) -> None:
+        assert run.past
+        self._run, self._options, self._seed = run, options, run.summary.config["seed"]
+        self._program = Program(**run.details.meta["program"])
+        self._command = macros.filled(self._program.words, spool.folder)
+        self._lines, self._transcript = MetricLines(self._program.prefix), Transcript()
+        self._display = Display(None if options.quiet else sys.stderr, animated=False)
+        brief = Brief(
+            [self._seed],
+            provenance.NOTHING.code,
+            pasts={self._seed: run.past},
+            transcript=self._transcript,
+            watched_metric=run.details.meta.get("watched_metric"),
+        )
+        self._recorder = Recorder(store, spool, brief)
+        self._outcome = Outcome(run.summary.id, self._seed, "QUEUED", None, 0)
+        self._cause: str | None = None
+        self._deadline = time.monotonic() + (self._program.timeout_seconds or math.inf)
+
+    def run(self) -> Outcome:
+        summary = self._run.summary
+        options = replace(self._options, name=summary.name)
+        run_in_sacred(self._main, summary.config, provenance.NOTHING, {}, [self._recorder], options)
+        return self._outcome
+
+    def _main(self) -> None:
+        if self._must_stop():
+            return self._end(0)
+        environment = {"ROLLBOOK_SEED": str(self._seed), "ROLLBOOK_RUN": str(self._outcome.id)}
+        folder = records.folder_of(self._run)
+        code = execute(self._command, folder, environment, self._take, self._must_stop)
+        self._measure("\n")
+        # Slurm signals every process of a job, and the program may hear of it before we do.
+        if code == 128 + signal.SIGTERM and self._options.leave and not self._cause:
+            self._cause = "QUEUED" if self._options.leave.wait(0.5) else None
+        return self._end(code)
+
+    def _must_stop(self) -> bool:
+        courier, leave = self._recorder.courier, self._options.leave
+        causes = {
+            "INTERRUPTED": courier.asked_to_stop or courier.lost,
+            "QUEUED": leave and leave.is_set(),
+            "FAILED": time.monotonic() > self._deadline,
+        }
+        self._cause = self._cause or next((name for name, holds in causes.items() if holds), None)
+        return self._cause is not None
+
+    def _take(self, text: str) -> None:
+        self._transcript.write(text)
+        self._display.write(text)
+        self._measure(text)
+
+    def _measure(self, text: str) -> None:
+        for step, numbers, texts in self._lines.read(text):
+            steps, now = np.array([step]), np.array([int(1000 * time.time())], TIME_TYPE)
+            points = {name: Points(steps, np.array([x]), now) for name, x in numbers.items()}
+            self._recorder.seed_metrics(self._seed, step, points)
+            self._recorder.seed_info(self._seed, {"last_texts": texts} if texts else {})
+            self._outcome = self._outcome._replace(env_steps=step)
+
+    def _end(self, code: int) -> None:
+        for problem, lines in self._lines.problems.items():
+            self._take(f"Rollbook skipped {lines} of these values or lines: {problem}\n")
+        reason = None if self._cause in ("INTERRUPTED", "QUEUED") else self._failure(code)
+        status = "FAILED" if reason else self._cause or "COMPLETED"
+        result = self._lines.last.get(self._program.metric or "") if status == "COMPLETED" else None
+        self._outcome = self._outcome._replace(status=status, result=result, reason=reason)
+        self._recorder.seed_info(self._seed, {"exit_code": code})
+        trace = reason.splitlines(keepends=True) if reason else None
+        self._recorder.seed_ended(
+            self._seed, Ending(status, datetime.now(UTC), result, trace), code
+        )
+
+    def _failure(self, code: int) -> str | None:
+        metric, last = self._program.metric, self._lines.last
+        if self._cause == "FAILED":
+            return (
+                f"The program was stopped after timeout_seconds, {self._program.timeout_seconds:g}."
+            )
+        if code:
+            ending = self._transcript.text().strip().rpartition("\n")[2][:300]
+            return f"The program exited with status {code}. {ending}".strip()
+        if metric and metric not in last:
+            hint = suggestion(metric, last) or f' Print: {self._program.prefix} {{"{metric}": 0.5}}'
+            return f"The program did not report {metric}.{hint}"
+        if metric and not math.isfinite(last[metric]):
+            return f"The program's last {metric} is {last[metric]}."
+        return None
