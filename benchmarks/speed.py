@@ -64,7 +64,7 @@ ROWS = {
     "G": (_A | _G, ["rejax"]),
 }
 _INSTALLS = {
-    "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
+    "rejax": [["rejax==0.1.3", "gymnax==0.0.9", "optuna"]],
     "sbx": [["torch==2.13.0"], ["sbx-rl==0.28.0", "gymnasium[mujoco]"]],
 }
 
@@ -118,15 +118,15 @@ def measure(name: str, repeats: int, *, score: bool) -> None:
         print_row(
             name,
             peer,
-            _beside(mine[0].seconds, other[0].seconds),
-            _beside(*repeat),
+            beside(mine[0].seconds, other[0].seconds),
+            beside(*repeat),
             f"{statistics.median(map(steady_speed, mine)):,.0f} / {their_speed:,.0f}",
             f"{mine[-1].peak_bytes / 1e6:.0f} / {other[-1].peak_bytes / 1e6:.0f}",
             f"{statistics.fmean(run['result'] for run in mine[0].result):.0f} / {their_score}",
         )
 
 
-def _beside(our_seconds: float, their_seconds: float) -> str:
+def beside(our_seconds: float, their_seconds: float) -> str:
     return f"{our_seconds:.1f} / {their_seconds:.1f} = {their_seconds / our_seconds:.2f}×"
 
 

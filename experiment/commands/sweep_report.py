@@ -130,5 +130,6 @@ def _verdict(sweep: Sweep) -> str:
     kind = "fresh seeds" if sweep.seeds_are_given else "new runs with other values of ROLLBOOK_SEED"
     return (
         f"{best}: {sweep.metric} {value:.6g}{interval}, on {len(fresh.seeds)} {kind} "
-        f"(run {id_ranges(fresh.run_ids)}).\nIn the search it had {shown(sweep.best.score)}{others}."
+        f"(run {id_ranges(fresh.run_ids)}).\n"
+        f"In the search it had {shown(sweep.best.score)}{others}."
     )

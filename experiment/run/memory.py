@@ -1,6 +1,7 @@
 """What a training process keeps from one job to the next."""
 
 import json
+import sys
 import time
 from dataclasses import dataclass, field
 
@@ -30,11 +31,13 @@ class Memory:
         """`started` is before any import."""
         self._started = started
         self._sources: dict[str, Source] = {}
+        self._modules = 0
         self._built: dict[str, Built] = {}
 
     def sources(self) -> dict[str, Source]:
         """Each file as it was when it was imported."""
-        self._sources = imported_sources(self._sources)
+        if self._modules != len(sys.modules):
+            self._modules, self._sources = len(sys.modules), imported_sources(self._sources)
         return self._sources
 
     def built(self, config: Config, seeds: int, cores: int) -> Built:
