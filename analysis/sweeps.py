@@ -120,7 +120,12 @@ class Sweep:
         levels = {name: _levels([x.parameters[name] for x in judged]) for name in self.searched}
         levels = {name: each for name, each in levels.items() if len(set(each)) > 1}
         ranks = sorted({self._rank(each) for each in judged})
-        if len(judged) < _LEAST_FOR_IMPORTANCES or len(ranks) < 2 or not levels:
+        worst = sum(self._rank(each) == ranks[-1] for each in judged)
+        if (
+            len(judged) < _LEAST_FOR_IMPORTANCES
+            or worst > (1 - _BEST_SHARE) * len(judged) - 1
+            or not levels
+        ):
             return {}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         space: dict[str, optuna.distributions.BaseDistribution] = {

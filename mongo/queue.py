@@ -38,7 +38,7 @@ def claim(store: Store, token: str, selector: str | None, at_once: int, most: in
     """
     runs, waiting = store.db.runs, _among(selector, "QUEUED") | _NOT_STOPPED
     fields = ["rollbook.launch", "config.parallel", "meta"]
-    while not (ours := list(runs.find({"rollbook.owner": token}).sort("_id", 1))):
+    while not (ours := list(runs.find(_held(token)).sort("_id", 1))):
         if (first := runs.find_one(waiting, fields, sort=[("_id", 1)])) is None:
             return []
         together = first["config"].get("parallel") == "vmap" or "watched_metric" in first["meta"]

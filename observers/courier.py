@@ -12,7 +12,7 @@ from mongo.spool import Spool
 from mongo.store import Store
 
 _RETRY_SECONDS = 1.0
-_LISTEN_SECONDS, _LISTEN_EVERY_SECONDS = 1.0, 0.04
+_LISTEN_SECONDS, _LISTEN_EVERY_SECONDS = 1.0, 0.02
 _HURRY_SHARE = 0.1
 _log = logging.getLogger("rollbook")
 

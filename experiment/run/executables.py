@@ -5,14 +5,15 @@ import json
 import os
 import pickle
 import platform
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from filelock import FileLock
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled
 
@@ -21,6 +22,7 @@ from experiment.run.programs import Form, Programs
 from observers.sources import Source
 
 MAX_BYTES = 512 * 2**20
+_WAIT_SECONDS = 60
 _PACKAGES = ("flax", "gymnax", "jax", "jaxlib", "numpy", "optax")
 
 
@@ -44,6 +46,20 @@ def path_for(settings: dict[str, Any], form: Form, sources: Iterable[Source], co
     ]
     key = hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()
     return folders.cache() / "executables" / key
+
+
+def kept(path: Path, form: Form, compiled: Callable[[], Programs]) -> Programs:
+    """Of several processes that need the same programs, one compiles and the others wait."""
+    if programs := load(path, form):
+        return programs
+    with ExitStack() as stack:
+        # A cache that is read-only, or a process that is stuck, only costs time.
+        with suppress(OSError):
+            lock = path.parent.with_name("locks") / path.name[:2]
+            stack.enter_context(FileLock(lock, timeout=_WAIT_SECONDS))
+        if not (programs := load(path, form)):
+            store(path, programs := compiled())
+        return programs
 
 
 def load(path: Path, form: Form) -> Programs | None:

@@ -73,14 +73,13 @@ def programs_for(
         path = executables.path_for(config.static(), form, sources, cores())
     else:
         executables.use_jax_cache()
-    programs = path and executables.load(path, form)
-    if not programs:
+
+    def compiled() -> Programs:
         compiler = Compiler(learner, form)
         machine.check_states_fit(compiler.layout, states, workers)
-        programs = compiler.compile()
-        if path:
-            executables.store(path, programs)
-    return programs
+        return compiler.compile()
+
+    return executables.kept(path, form, compiled) if path else compiled()
 
 
 def first_state_for(config: Config, programs: Programs, job: Job) -> Callable[[int], Leaves]:

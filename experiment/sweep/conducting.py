@@ -109,7 +109,7 @@ def _drive(
             quiet_since = time.monotonic()
             crew.wake()
         if outage or not driver.is_behind:
-            changed.wait(1.0 if outage else min(0.04 + (time.monotonic() - quiet_since) / 10, 0.3))
+            changed.wait(1.0 if outage else min(0.02 + (time.monotonic() - quiet_since) / 10, 0.3))
 
 
 def _quietly(action: Callable[[], None]) -> None:

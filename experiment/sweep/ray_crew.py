@@ -4,10 +4,11 @@ import logging
 import os
 import secrets
 import site
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ def local_settings(folder: Path) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_TMPDIR": str(folder),
         "RAY_USAGE_STATS_ENABLED": "0",
     }
 
@@ -82,7 +84,9 @@ class RayCrew:
             )
             settings = local_settings(Path(folder))
             shipped = {"env_vars": {"HOME": str(Path.home())}}
-            options |= {"include_dashboard": False, "_temp_dir": folder}
+            options |= {"include_dashboard": False}
+        # Ray prints its news, such as a node's death, where the results go.
+        self._stack.enter_context(redirect_stdout(sys.stderr))
         with _environment(settings):
             self._ray = import_extra("ray", "ray")
             self._stack.callback(self._ray.shutdown)

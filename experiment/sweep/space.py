@@ -128,7 +128,8 @@ class Parameter(BaseModel):
         if self.kind.startswith("q_"):
             return self._multiple(round(x / self.q))
         short, span = float(f"{x:.6g}"), abs(self._continuous(0.75) - self._continuous(0.25))
-        return short if abs(short - x) <= span * 1e-4 else x
+        inside = self._continuous(0) <= short <= self._continuous(1) if self.max else True
+        return short if inside and abs(short - x) <= span * 1e-4 else x
 
     def _multiple(self, n: int) -> float:
         return n * self.q if isinstance(self.q, int) else float(f"{n * self.q:.12g}")
