@@ -38,6 +38,8 @@ def local_settings(folder: Path) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_TMPDIR": str(folder),
         "RAY_USAGE_STATS_ENABLED": "0",
+        # Unless `ray.init` started it, a cluster reports even that its statistics are off.
+        "RAY_USAGE_STATS_REPORT_URL": "",
     }
 
 
