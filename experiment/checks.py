@@ -17,7 +17,6 @@ from experiment.rl.envs.base import Box, Discrete, Observation, Vector
 from experiment.rl.learner import Mean, PyTree, Tick
 from experiment.rl.learners.single import SingleAgent
 from experiment.rl.parts.rollout import Position, Rollout, collect
-from experiment.rl.parts.schedules import Schedule
 from observers.sources import is_installed, our_path
 
 _ENVS, _STEPS = 4, 600
@@ -100,7 +99,7 @@ class _Trial:
         self._config, self._key = config, jax.random.key(config.seed)
 
     def build(self) -> None:
-        self._learner: SingleAgent = catalogue.build_learner(self._config)
+        self._learner: SingleAgent = catalogue.build_single(self._config)
 
     def steps(self) -> None:
         env = self._learner.env
@@ -138,7 +137,7 @@ class _Trial:
             return run(self._position, jax.random.fold_in(self._key, 1))[1]
 
         # Another instance that goes on from the same state is what a resume is.
-        other = catalogue.build_learner(self._config).env
+        other = catalogue.build_single(self._config).env
         _require(
             _equal(going_on(self._run), going_on(jax.jit(partial(_at_random, other)))),
             "The same seeds and actions gave other steps in a second instance, so no resume "
@@ -203,6 +202,5 @@ class _Trial:
         )
 
     def _tick(self, iteration: int) -> Tick:
-        hyper = self._config.algo.hyperparameters().items()
-        first = {n: jnp.float32(x.values[0] if isinstance(x, Schedule) else x) for n, x in hyper}
+        first = {name: jnp.float32(x) for name, x in self._config.algo.hyper_at(0).items()}
         return Tick(jnp.int32(iteration), self._key, first)

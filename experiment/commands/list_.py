@@ -25,13 +25,14 @@ def run(args: Namespace) -> None:
 
 
 def _algos() -> list[dict[str, Any]]:
-    from experiment.config.catalogue import ALGOS
+    from experiment.config.agents import ALGOS
 
     return [{"name": name, "about": config.__doc__} for name, config in ALGOS.items()]
 
 
 def _envs() -> list[dict[str, Any]]:
-    from experiment.config.catalogue import ALGOS, env_names
+    from experiment.config.agents import ALGOS
+    from experiment.config.catalogue import env_names
 
     tuned = {
         env: [algo for algo in ALGOS if presets.tuned(algo, env) != presets.tuned(algo, "")]

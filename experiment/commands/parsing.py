@@ -17,6 +17,7 @@ COMMANDS = {
     "reproduce": "Run a record's stored code again, and compare the metrics",
     "evaluate": "Measure a run's policy, or film it",
     "check": "Test your own environment, agent or network",
+    "versus": "Play policies and scripted players against each other",
     "sweep": "Search over settings, as a Weights & Biases sweep file describes",
     "worker": "Run what is queued, and take over the runs of dead workers",
     "batch": "Run a file's jobs in order, and skip those that are done",

@@ -1,23 +1,14 @@
-"""The algorithms and environments that a config can name, and the learner that it describes."""
+"""The environments that a config can name, and the learner that it describes."""
 
 import dataclasses
 from functools import partial
 from typing import Any
 
-import flax.linen as nn
 import gymnasium
 
-from experiment.config import arguments, makers, user_code
-from experiment.config.schema import Config, EnvConfig
+from experiment.config import agents, arguments, games, makers, user_code
+from experiment.config.schema import Config, EnvConfig, GameConfig
 from experiment.errors import InputError, suggestion
-from experiment.rl.agents.a2c import A2CConfig
-from experiment.rl.agents.base import Agent, AgentConfig
-from experiment.rl.agents.dqn import DQNConfig
-from experiment.rl.agents.ppo import PPOConfig
-from experiment.rl.agents.qtable import QTableConfig
-from experiment.rl.agents.reinforce import ReinforceConfig
-from experiment.rl.agents.sac import SACConfig
-from experiment.rl.agents.td3 import TD3Config
 from experiment.rl.envs import gymnasium_env
 from experiment.rl.envs.auto_reset import AutoReset
 from experiment.rl.envs.base import Environment, Vector
@@ -30,43 +21,16 @@ from experiment.rl.envs.gymnax_env import (
     is_gymnax,
 )
 from experiment.rl.envs.pricing import Pricing
+from experiment.rl.learners.self_play import SelfPlay
 from experiment.rl.learners.single import SingleAgent
-from experiment.rl.parts.networks import NetConfig
 
-ALGOS: dict[str, type[AgentConfig]] = {
-    "ppo": PPOConfig,
-    "a2c": A2CConfig,
-    "reinforce": ReinforceConfig,
-    "dqn": DQNConfig,
-    "sac": SACConfig,
-    "td3": TD3Config,
-    "qtable": QTableConfig,
-}
 OUR_ENVS = {"pricing": Pricing}
 
 
 def env_names() -> list[str]:
     """In the order in which a bare id is looked up."""
     hosted = [makers.PREFIX + name for name in gymnasium.registry]
-    return [*OUR_ENVS, *(f"gymnax/{name}" for name in gymnax_ids()), *hosted]
-
-
-def full_algo_name(name: object) -> str:
-    if isinstance(name, str) and user_code.is_reference(name):
-        return name
-    if not isinstance(name, str) or name.lower() not in ALGOS:
-        near = suggestion(str(name), ALGOS) or f" Choose from: {', '.join(ALGOS)}."
-        raise InputError(f"There is no algorithm {name}.{near}")
-    return name.lower()
-
-
-def algo_config(name: str) -> type[AgentConfig]:
-    """A user may name the config class, or a class that has it as `Config`."""
-    found = ALGOS.get(name) or user_code.load(name)
-    found = getattr(found, "Config", found)
-    if not (isinstance(found, type) and issubclass(found, AgentConfig)):
-        raise InputError(f"{name} must be a subclass of AgentConfig, or have one as its Config.")
-    return found
+    return [*OUR_ENVS, *games.GAMES, *(f"gymnax/{name}" for name in gymnax_ids()), *hosted]
 
 
 def full_env_name(name: object) -> str:
@@ -93,34 +57,29 @@ def is_built_in(config: Config) -> bool:
 
 
 def names_users_code(config: Config) -> bool:
-    return any(map(user_code.is_reference, (config.env.name, config.algo.name, config.net.kind)))
+    return any(map(user_code.is_reference, (config.env.name, *config.agent_code())))
 
 
-def host_of(learner: SingleAgent) -> gymnasium_env.Host | None:
+def host_of(learner: SingleAgent | SelfPlay) -> gymnasium_env.Host | None:
     """What runs the environment, if that is a Python simulator."""
-    return learner.env.host if isinstance(learner.env, gymnasium_env.Gymnasium) else None
+    env = getattr(learner, "env", None)
+    return env.host if isinstance(env, gymnasium_env.Gymnasium) else None
 
 
-def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> SingleAgent:
+def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> SingleAgent | SelfPlay:
     """With several cores, Python simulators may run in other processes."""
-    demand = Demand(seeds, config.algo.num_envs, cores)
-    env = _environment(config.env, demand, joint_actions=config.algo.joint_actions)
-    agent = config.algo.build(_network(config.net), env.spaces)
-    if not isinstance(agent, Agent):
-        missing = [name for name in vars(Agent) if name[0] != "_" and not hasattr(agent, name)]
-        raise InputError(f"The agent of {config.algo.name} lacks: {', '.join(missing)}.")
-    return SingleAgent(agent, env, config.algo, config.eval)
+    if isinstance(config, GameConfig):
+        return games.build_self_play(config)
+    return build_single(config, Demand(seeds, config.algo.num_envs, cores))
 
 
-def _network(config: NetConfig) -> NetConfig:
-    if not user_code.is_reference(config.kind):
-        arguments.refuse_unknown(config.kwargs, [], "net.kwargs")
-        return config
-    module = user_code.load(config.kind)
-    if not (isinstance(module, type) and issubclass(module, nn.Module)):
-        raise InputError(f"{config.kind} must be a subclass of flax.linen.Module.")
-    return config.with_torso(
-        partial(module, **arguments.checked(module, config.kwargs, "net.kwargs"))
+def build_single(config: Config, demand: Demand | None = None) -> SingleAgent:
+    """Of a game, the main policy against the game's normal opponent."""
+    if isinstance(config, GameConfig):
+        return games.build_self_play(config).squads[0].single
+    env = _environment(config.env, demand or Demand(), joint_actions=config.algo.joint_actions)
+    return SingleAgent(
+        agents.build(config.algo, config.net, env.spaces), env, config.algo, config.eval
     )
 
 

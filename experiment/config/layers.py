@@ -19,7 +19,16 @@ _SHORT_KEYS = {
     "warm_start": "warm_start.run",
 }
 _TEXT_KEYS = ("group",)
-_SECTIONS = {*_SHORT_KEYS, "env.kwargs", "net.kwargs", "eval", "checkpoint", "supervisor", "notify"}
+_SECTIONS = {
+    *_SHORT_KEYS,
+    "env.kwargs",
+    "net.kwargs",
+    "eval",
+    "checkpoint",
+    "supervisor",
+    "notify",
+    "play",
+}
 
 
 class Layer(NamedTuple):

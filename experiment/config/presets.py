@@ -13,6 +13,16 @@ def _annealed(start: float) -> dict[str, Any]:
     return {"schedule": "linear", "start": start, "end": 0.0}
 
 
+def _policies(**by_name: dict[str, Any]) -> dict[str, Any]:
+    return {"play": {"policies": by_name}}
+
+
+# A rate that falls to 0 would leave the closing attack nothing to learn with.
+_DEFENCE = {"play.burst": 1, "play.burst_factor": 2.0, "algo.lr": 1e-3}
+_VICTIM = {"seat": "victim", "learns": "second", "against": {"adversary": 0.5, "normal": 0.5}}
+_ADVERSARY = {"seat": "adversary", "learns": "first", "against": {"victim": 1}}
+_ATTACKER = _ADVERSARY | {"learns": "attack"}
+
 NAMED = {
     "dev": Preset(
         "A run of a few seconds, to check that everything works",
@@ -21,6 +31,26 @@ NAMED = {
     "cnn": Preset(
         "A small convolutional network, for images such as MinAtar's",
         {"net": {"kind": "cnn", "channels": [16], "hidden": [128], "activation": "relu"}},
+    ),
+    "selfplay": Preset(
+        "Games: one policy for both seats, against itself and its snapshots; the default",
+        _policies(main={"seat": "both"}),
+    ),
+    "attack": Preset(
+        "Games: an adversary learns against a frozen victim, play.policies.victim.start=RUN",
+        _policies(
+            adversary=_ADVERSARY | {"learns": "always"},
+            victim={"seat": "victim", "start": "normal", "learns": "never"},
+        ),
+    ),
+    "bursts": Preset(
+        "Games: an adversary and a victim learn in growing bursts; then a fresh attacker",
+        _DEFENCE | _policies(victim=_VICTIM, adversary=_ADVERSARY, attacker=_ATTACKER),
+    ),
+    "population": Preset(
+        "Games: the same with five adversaries",
+        _DEFENCE
+        | _policies(victim=_VICTIM, adversary=_ADVERSARY | {"copies": 5}, attacker=_ATTACKER),
     ),
 }
 
@@ -45,6 +75,22 @@ _PENDULUM_REPLAY = _REPLAY | {
     "eval.every": 2_000,
     "algo.gamma": 0.98,
     "algo.batch_size": 128,
+}
+
+_GAME = {
+    "steps": 3_000_000,
+    "eval.every": 250_000,
+    "eval.episodes": 256,
+    "checkpoint.policy_every": 500_000,
+    "algo.lr": _annealed(1e-3),
+    "algo.gamma": 1.0,
+    "algo.num_envs": 256,
+    "algo.rollout_steps": 16,
+    "algo.epochs": 2,
+    "algo.minibatches": 8,
+    "algo.entropy_coef": 0.05,
+    "net.hidden": [128, 128],
+    "net.activation": "relu",
 }
 
 # A pattern `*/ID` covers gymnax's and Gymnasium's. The last entry of an algorithm is for the rest.
@@ -74,6 +120,20 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("ppo", "gymnasium/HalfCheetah-v5"): _MUJOCO_PPO,
     ("ppo", "pricing"): _CONTINUOUS
     | {"steps": 200_000, "algo.gamma": 0.9, "algo.normalise_observations": False},
+    ("ppo", "pgx/tic_tac_toe"): _GAME,
+    ("ppo", "pgx/connect_four"): _GAME,
+    ("ppo", "pgx/kuhn_poker"): _GAME | {"net.hidden": [32], "play.pool_share": 0.0},
+    ("ppo", "pgx/*"): _GAME,
+    ("ppo", "blocker"): _GAME
+    | {
+        "algo.gamma": 0.99,
+        "algo.num_envs": 64,
+        "algo.rollout_steps": 64,
+        "algo.epochs": 4,
+        "algo.entropy_coef": 0.0,
+        "net.hidden": [64, 64],
+        "net.activation": "tanh",
+    },
     ("ppo", "*"): _CONTINUOUS | {"algo.entropy_coef": 0.003},
     ("a2c", "*/CartPole-v1"): {"algo.lr": _annealed(1e-3), "algo.normalise_rewards": True},
     ("a2c", "*"): _CONTINUOUS,

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from experiment.config import catalogue, presets
+from experiment.config import agents, catalogue, games, presets
 from experiment.config.layers import RECORD, Layer, layer, merged, nested
-from experiment.config.schema import Config
+from experiment.config.schema import Config, GameConfig
 from experiment.errors import InputError
+from experiment.rl.learners.play_config import PolicyConfig
 
 _DEFAULTS = Layer("default", {"algo.name": "ppo", "env.name": "gymnax/CartPole-v1"})
 _PLAIN_WORDS = {
@@ -54,14 +55,16 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
     for key in chosen:
         if key.startswith(("algo.name.", "env.name.")):
             raise InputError(f"There is no key {key}.")
-    algo = catalogue.full_algo_name(chosen["algo.name"][0])
+    algo = agents.full_algo_name(chosen["algo.name"][0])
     env = catalogue.full_env_name(chosen["env.name"][0])
     # A record is complete. A setting that is newer than it takes its default, not a tuned value.
     tuned = {} if layers and layers[0].origin == RECORD else presets.tuned(algo, env)
     settings = merged([_DEFAULTS, layer("tuned preset", tuned), *layers])
     values = {key: value for key, (value, _) in settings.items()}
     origins = {key: origin for key, (_, origin) in settings.items()}
-    schema = _schema(catalogue.algo_config(algo))
+    schema = _schema(agents.algo_config(algo), GameConfig if games.is_game(env) else Config)
+    if "play" not in schema.model_fields and any(_within(key, "play") for key in values):
+        raise InputError(f"play.* and its presets need a two-player game, and {env} is none.")
     try:
         config = schema.model_validate(nested(values | {"algo.name": algo, "env.name": env}))
     except ValidationError as failure:
@@ -71,8 +74,8 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
 
 
 @functools.cache
-def _schema(algo: type[BaseModel]) -> type[Config]:
-    return create_model("Config", __base__=Config, algo=(algo, ...))
+def _schema(algo: type[BaseModel], base: type[Config]) -> type[Config]:
+    return create_model("Config", __base__=base, algo=(algo, ...))
 
 
 def _fields(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -93,6 +96,8 @@ def _explained(error: ErrorDetails, schema: type[BaseModel], origins: dict[str, 
     place = f" ({origins[key]})" if origins.get(key, "command line") != "command line" else ""
     keys = [key for key, _ in _fields(schema)]
     if error["type"] == "extra_forbidden":
+        if key.startswith("play.policies."):
+            keys = [f"{key.rpartition('.')[0]}.{name}" for name in PolicyConfig.model_fields]
         return f"There is no key {key}{place}.{_nearest(key, keys)}"
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "value_error" and section not in keys:

@@ -6,9 +6,10 @@ from pydantic import Field, JsonValue, SerializeAsAny, field_validator, model_va
 
 from experiment.config.warm_start import WarmStartConfig
 from experiment.rl.agents.base import AgentConfig
+from experiment.rl.learners.play_config import PlayConfig
 from experiment.rl.learners.single import EvalConfig
 from experiment.rl.parts.networks import NetConfig
-from experiment.rl.settings import AnyCase, Settings, Whole
+from experiment.rl.settings import AnyCase, Hyper, Settings, Whole
 
 MAX_SEED = 2**32 - 1
 Seconds = Annotated[float, Field(gt=0, le=10**9, strict=True)]
@@ -95,3 +96,32 @@ class Config(Settings):
         """The settings that are compiled into the programs."""
         inputs = {"algo": set(self.algo.hyperparameters()), "eval": {"every"}}
         return self.model_dump(mode="json", include={"algo", "env", "net", "eval"}, exclude=inputs)
+
+    def inputs(self) -> dict[str, Hyper]:
+        """The settings that the programs are given in each iteration."""
+        return self.algo.hyperparameters()
+
+    def agent_code(self) -> list[str]:
+        """The names of every algorithm and kind of network that the run uses."""
+        return [self.algo.name, self.net.kind]
+
+
+class GameConfig(Config):
+    """The config of a launch whose environment is a two-player game."""
+
+    play: PlayConfig = PlayConfig()
+
+    def static(self) -> dict[str, Any]:
+        return (
+            super().static()
+            | self.play.model_dump(mode="json", exclude={"attack_share"})
+            | {"order": list(self.play.policies)}
+        )
+
+    def inputs(self) -> dict[str, Hyper]:
+        return super().inputs() | self.play.inputs()
+
+    def agent_code(self) -> list[str]:
+        sources: list[Any] = [each.source for each in self.play.policies.values() if each.source]
+        names = [(x.get("algo", {}).get("name"), x.get("net", {}).get("kind")) for x in sources]
+        return [*super().agent_code(), *(str(name) for pair in names for name in pair)]

@@ -16,14 +16,13 @@ from experiment.config.resolve import resolve
 from experiment.config.schema import Config
 from experiment.errors import InputError
 from experiment.rl.envs.base import Observation
-from experiment.rl.learner import PyTree, Tick
+from experiment.rl.learner import PyTree
 from experiment.rl.learners.single import SingleAgent
 from experiment.rl.parts.rollout import Episodes, play
-from experiment.rl.parts.schedules import Schedule
 from experiment.run import checkpoints, records
 from experiment.run.parents import policy_of
-from experiment.run.timetable import MAX_ITERATIONS
 from mongo import control, reading
+from mongo.control import Stored
 from mongo.selectors import Selector
 from mongo.store import shared_store
 
@@ -37,8 +36,8 @@ class Policy:
         self, config: Config, arrays: checkpoints.Arrays, *, greedy: bool, seed: int
     ) -> None:
         self.config, self.greedy = config, greedy
-        self.learner: SingleAgent = catalogue.build_learner(config)
-        self._weights, self._key = self._fitted(arrays), jax.random.key(seed)
+        self.learner: SingleAgent = catalogue.build_single(config)
+        self._weights, self._key = fitted(self.learner, arrays), jax.random.key(seed)
         self._compiled = jax.jit(self._act)
         self._compiled_play = jax.jit(self._play, static_argnums=2)
 
@@ -60,26 +59,34 @@ class Policy:
         return play(self.learner.env, act, key, episodes, self.config.eval.max_steps)
 
     def _act(self, weights: PyTree, obs: Observation, key: Array) -> Array:
-        # The compiler drops all of the fresh state that acting does not read, such as a replay.
-        state = self.learner.adopt(self.learner.init(key), {"policy": weights})
-        hyper = self.config.algo.hyperparameters().items()
-        last = {n: jnp.float32(x.values[-1] if isinstance(x, Schedule) else x) for n, x in hyper}
-        tick = Tick(jnp.int32(MAX_ITERATIONS), key, last)
-        noise = None if self.greedy else self.learner.agent.noise(tick, (len(obs.features),))
-        return self.learner.act(state, obs, noise)
+        hyper = None if self.greedy else self.config.algo.hyper_at(-1)
+        return self.learner.actor.act(weights, obs, key, hyper)
 
-    def _fitted(self, arrays: checkpoints.Arrays) -> PyTree:
-        def stored(path: Any, like: jax.ShapeDtypeStruct) -> Array:
-            name = jax.tree_util.keystr(path, simple=True, separator="/")
-            if name not in arrays or arrays[name].shape != like.shape:
-                has = list(np.shape(arrays[name])) if name in arrays else "missing"
-                raise InputError(
-                    f"The policy does not fit: {name} is {has}, and must be {list(like.shape)}."
-                )
-            return jnp.asarray(arrays[name])
 
-        shapes = jax.eval_shape(lambda: self.learner.export(self.learner.init(jax.random.key(0))))
-        return jax.tree.map_with_path(stored, shapes["policy"])
+def fitted(learner: SingleAgent, arrays: checkpoints.Arrays) -> PyTree:
+    """Stored arrays, as the weights of this learner's policy."""
+
+    def stored(path: Any, like: jax.ShapeDtypeStruct) -> Array:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        if name not in arrays or arrays[name].shape != like.shape:
+            has = list(np.shape(arrays[name])) if name in arrays else "missing"
+            raise InputError(
+                f"The policy does not fit: {name} is {has}, and must be {list(like.shape)}."
+            )
+        return jnp.asarray(arrays[name])
+
+    shapes = jax.eval_shape(lambda: learner.export(learner.init(jax.random.key(0))))
+    return jax.tree.map_with_path(stored, shapes["policy"])
+
+
+def check_trust(run: Stored, *, trust: bool) -> None:
+    named = layer(RECORD, run.summary.config).values.items()
+    names_code = any(":" in str(x) for key, x in named if key.endswith(_CODE_KEYS))
+    if records.past_of(run).imported and names_code and not trust:
+        raise InputError(
+            f"Run {run.summary.id} was imported, and its config names code to run. "
+            "If you trust it, add --yes, or pass trust=True."
+        )
 
 
 def load_policy(
@@ -101,14 +108,9 @@ def load_policy(
     if len(run_ids := reading.find_ids(store, run)) != 1:
         raise InputError(f"{run} must be one run, but it is {len(run_ids)}.")
     (stored,) = control.read(store, run_ids)
-    imported, changes = records.past_of(stored).imported, layer("command line", settings or {})
+    check_trust(stored, trust=trust)
+    changes, recorded = layer("command line", settings or {}), layer(RECORD, stored.summary.config)
     records.check_changes_to_policy(changes.values)
-    recorded = layer(RECORD, stored.summary.config)
-    if imported and not trust and any(":" in str(recorded.values.get(key)) for key in _CODE_KEYS):
-        raise InputError(
-            f"Run {run_ids[0]} was imported, and its config names code to run. "
-            "If you trust it, add --yes, or pass trust=True."
-        )
     arrays = checkpoints.load_export(policy_of(store, run_ids[0], which))
     with contextlib.chdir(records.folder_of(stored)):
         return Policy(resolve([recorded, changes]).config, arrays, greedy=greedy, seed=seed)

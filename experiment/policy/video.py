@@ -14,6 +14,7 @@ from experiment.config import makers, user_code
 from experiment.errors import InputError, import_extra
 from experiment.policy.loading import Policy
 from experiment.rl.envs.auto_reset import AutoReset
+from experiment.rl.games.arena import Arena
 
 MAX_FRAMES = 2_000
 _FRAMES_PER_SECOND = 30
@@ -33,6 +34,12 @@ _CHANNEL_COLOURS = np.array(
 
 
 def film(policy: Policy, path: Path, seed: int) -> None:
+    if isinstance(policy.learner.env, Arena):
+        raise InputError("To watch a game, use: versus RUN normal --replay FILE")
+    write_frames(_frames(policy, seed), path)
+
+
+def write_frames(frames: Iterator[NDArray[Any]], path: Path) -> None:
     """Write an MP4 or a GIF, by the suffix of `path`."""
     imageio = import_extra("imageio.v2", "video")
     is_gif = path.suffix.lower() == ".gif"
@@ -42,7 +49,7 @@ def film(policy: Policy, path: Path, seed: int) -> None:
         else {"fps": _FRAMES_PER_SECOND, "macro_block_size": 2}
     )
     with imageio.get_writer(path, **timing) as writer:
-        for frame in itertools.islice(_frames(policy, seed), MAX_FRAMES):
+        for frame in itertools.islice(frames, MAX_FRAMES):
             zoom = max(1, _LEAST_SIDE // min(frame.shape[:2]))
             writer.append_data(frame.astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1))
 

@@ -30,6 +30,11 @@ class Settings(BaseModel):
             if any(isinstance(note, Range) for note in field.metadata)
         }
 
+    def hyper_at(self, position: int) -> dict[str, float]:
+        """Their values at the start (0) or the end (-1) of any schedules."""
+        hyper = self.hyperparameters().items()
+        return {name: x.values[position] if isinstance(x, Schedule) else x for name, x in hyper}
+
 
 class Range:
     """Marks a `Hyper` field, and holds a number, or every value of a schedule, within bounds."""

@@ -23,7 +23,7 @@ from observers.sources import Source
 
 MAX_BYTES = 512 * 2**20
 _WAIT_SECONDS = 60
-_PACKAGES = ("flax", "gymnax", "jax", "jaxlib", "numpy", "optax")
+_PACKAGES = ("flax", "gymnax", "jax", "jaxlib", "numpy", "optax", "pgx")
 
 
 def path_for(settings: dict[str, Any], form: Form, sources: Iterable[Source], cores: int) -> Path:

@@ -4,12 +4,13 @@ import json
 import sys
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 from experiment.config import catalogue, user_code
 from experiment.config.schema import Config
 from experiment.errors import InputError
 from experiment.rl.envs.gymnasium_env import Host
-from experiment.rl.learners.single import SingleAgent
+from experiment.rl.learner import Learner
 from experiment.run.programs import Compiler, Form, Programs
 from observers.sources import Source, imported_sources, is_ours
 
@@ -20,7 +21,7 @@ _LEARNERS_KEPT = 16
 class Built:
     """A learner, and what has been made of it."""
 
-    learner: SingleAgent
+    learner: Learner[Any]
     host: Host | None
     compiler: Compiler | None = None
     programs: dict[Form, Programs] = field(default_factory=dict)

@@ -3,17 +3,22 @@
 import re
 
 from experiment.errors import InputError
-from experiment.run.checkpoints import BEST_POLICY, LAST_POLICY
 from mongo import files, reading
+from mongo.files import FileId
 from mongo.store import Store
 
 
-def policy_of(store: Store, run_id: int, which: object) -> bytes:
-    """The file of a run's `last` or `best` policy, or of the one at a step of its history."""
+def policies_of(store: Store, run_id: int, export: str = "policy") -> dict[str, FileId]:
+    """The files of `last`, `best`, and each step in the history of one of a run's policies."""
     artifacts = reading.details(store, [run_id], output=False)[run_id].artifacts
-    history = filter(None, (re.fullmatch(r"policy_(\d+)\.npz", name) for name in artifacts))
-    names = {"last": LAST_POLICY, "best": BEST_POLICY} | {hit[1]: hit[0] for hit in history}
-    stored = {choice: artifacts[name] for choice, name in names.items() if name in artifacts}
+    history = filter(None, (re.fullmatch(rf"{export}_(\d+)\.npz", name) for name in artifacts))
+    names = {"last": f"{export}.npz", "best": f"best_{export}.npz"}
+    names |= {hit[1]: hit[0] for hit in sorted(history, key=lambda hit: int(hit[1]))}
+    return {choice: artifacts[name] for choice, name in names.items() if name in artifacts}
+
+
+def policy_of(store: Store, run_id: int, which: object, export: str = "policy") -> bytes:
+    stored = policies_of(store, run_id, export)
     choice = str(int(which)) if isinstance(which, float) else str(which).lower()
     if choice not in stored:
         raise InputError(

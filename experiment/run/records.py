@@ -8,6 +8,7 @@ from experiment.config.layers import RECORD, layer
 from experiment.errors import InputError
 from experiment.run import provenance, stored_code
 from experiment.run.checkpoints import INITIAL_POLICY
+from experiment.run.jobs import parents_of
 from experiment.run.messages import Job
 from experiment.terminal import shown
 from mongo import files
@@ -46,7 +47,7 @@ def job_for(store: Store, run: Stored, overrides: Mapping[str, Any]) -> Job:
             f"Run {run.summary.id} did not record the secret in {key}. Add: with {key}=..."
         )
     initial_policy = None
-    if run.summary.config["warm_start"]["run"] is not None:
+    if parents_of(run.summary.config):
         initial_policy = files.content(store, run.details.artifacts.get(INITIAL_POLICY))
         if initial_policy is None:
             raise InputError(f"Run {run.summary.id} has lost its {INITIAL_POLICY}.")

@@ -12,6 +12,7 @@ from typing import Any
 from experiment.errors import InputError, ServiceError, StartError, disk_message
 from experiment.run import provenance, signals
 from experiment.run.checkpoints import INITIAL_POLICY
+from experiment.run.jobs import parents_of
 from experiment.run.launch import Continuation, Launched, Options, Outcome
 from experiment.run.messages import (
     Accepted,
@@ -148,7 +149,7 @@ class Session:
                 seeds=accepted.seeds,
                 code=origin.code,
                 runs_stored_code=bool(going_on and going_on.place.stored_code),
-                parents=[config["warm_start"]["run"]] if self._job.initial_policy else [],
+                parents=parents_of(config),
                 pasts=self._pasts,
                 code_is_new=bool(going_on and going_on.code_is_new),
                 artifacts=artifacts,

@@ -10,6 +10,7 @@ import numpy as np
 
 from experiment.config import catalogue, user_code
 from experiment.config.schema import Config
+from experiment.config.starts import starting_weights
 from experiment.errors import InputError
 from experiment.rl.learner import Learner
 from experiment.run import checkpoints, executables, machine
@@ -26,7 +27,7 @@ def timetable_for(config: Config, learner: Learner[Any], job: Job) -> Timetable:
     timetable = Timetable(
         learner.env_steps_per_iteration,
         config.steps,
-        config.algo.hyperparameters(),
+        config.inputs(),
         config.eval.every,
         config.checkpoint.policy_every,
         job.budgets,
@@ -49,11 +50,11 @@ def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> F
     devices = jax.local_device_count()
     # Philox compiles in half the time, but it cannot be sharded, and users' code may call
     # jax.random.poisson, which needs Threefry.
-    traced = (config.algo.name, config.net.kind, "" if hosted else config.env.name)
+    traced = (*config.agent_code(), "" if hosted else config.env.name)
     users = any(map(user_code.is_reference, traced))
     philox = not (users or vectorised) and jax.default_backend() == "cpu"
     return Form(
-        hyper=tuple(config.algo.hyperparameters()),
+        hyper=tuple(config.inputs()),
         prng="philox2x32" if philox else "threefry2x32",
         lanes=-(-max(seeds, job.lanes) // devices) * devices if vectorised else 0,
         warm_start=job.initial_policy is not None,
@@ -86,10 +87,8 @@ def first_state_for(config: Config, programs: Programs, job: Job) -> Callable[[i
     """The function from a seed to its state before the first iteration."""
     given, taken = [], []
     if job.initial_policy is not None:
-        ours = checkpoints.under(programs.layout.exports, "policy")
-        shapes = {path: shape for path, (shape, _) in ours.items()}
-        chosen = config.warm_start.chosen(checkpoints.load_export(job.initial_policy), shapes)
-        by_path = {f"policy/{path}": array for path, array in chosen.items()}
+        shapes = {path: shape for path, (shape, _) in programs.layout.exports.items()}
+        by_path = starting_weights(config, checkpoints.load_export(job.initial_policy), shapes)
         for path, (shape, kind) in programs.layout.exports.items():
             given.append(np.asarray(by_path.get(path, np.zeros(shape)), kind))
             taken.append(path in by_path)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.cli import ENVS, SIMULATORS
 
-from experiment.config import catalogue
+from experiment.config import agents, catalogue
 from experiment.config.layers import user_layers
 from experiment.config.resolve import resolve
 from experiment.rl.learner import Mean, Tick
@@ -31,8 +31,8 @@ OPTIONS = [
     ("dqn", "algo.dueling=true", "algo.prioritised=true", "algo.double=false"),
     ("qtable", "algo.rule=sarsa"),
 ]
-DISCRETE = [(name,) for name in catalogue.ALGOS if name != "td3"] + OPTIONS
-CONTINUOUS = [name for name in catalogue.ALGOS if name not in ("dqn", "qtable")]
+DISCRETE = [(name,) for name in agents.ALGOS if name != "td3"] + OPTIONS
+CONTINUOUS = [name for name in agents.ALGOS if name not in ("dqn", "qtable")]
 
 
 def trained(algo, *words, env, iterations=100):
@@ -63,7 +63,7 @@ def trained(algo, *words, env, iterations=100):
     }
 
 
-@pytest.mark.parametrize("algo", catalogue.ALGOS)
+@pytest.mark.parametrize("algo", agents.ALGOS)
 def test_the_value_goes_on_through_a_time_limit(algo):
     continuous = f"env.kwargs.continuous={algo == 'td3'}"
     without_entropy = (

@@ -17,7 +17,7 @@ from support.cli import (
 )
 
 import analysis
-from experiment.config.catalogue import ALGOS
+from experiment.config.agents import ALGOS
 from mongo.store import Store
 
 ADAPTERS = {"native": f"{ENVS}:KeepsKey", "gymnasium": "gymnasium/Acrobot-v1", "ours": "pricing"}

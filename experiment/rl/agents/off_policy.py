@@ -105,6 +105,10 @@ class OffPolicy:
         random = draws if isinstance(self.space, Box) else best_legal(draws, obs.legal)
         return jax.vmap(jnp.where)(warming_up, random, self.rule.act(state.rule, obs, own))
 
+    def probabilities(self, state: OffPolicyState, obs: Observation) -> Array | None:
+        own = getattr(self.rule, "probabilities", None)
+        return own and own(state.rule, obs)
+
     def weights(self, state: OffPolicyState) -> dict[str, PyTree]:
         return self.rule.weights(state.rule)
 

@@ -43,10 +43,15 @@ class Sample(NamedTuple):
     log_prob: Array
     advantage: Array
     value_target: Array
+    weight: Array | None = None
+    """π/μ, if another policy μ took the step."""
 
 
 Objective: TypeAlias = Callable[[Array, Sample, dict[str, Array]], tuple[Array, Metrics]]
 """From the present log-probabilities [B] to what the actor maximises, with any metrics."""
+
+
+_MAX_WEIGHT = 5.0
 
 
 def standardised(advantage: Array) -> Array:
@@ -76,8 +81,11 @@ class OnPolicy:
         return sampling_noise(tick.key, self.actor.space, batch_shape)
 
     def act(self, state: Trained, obs: Observation, noise: Array | None) -> Array:
-        policy = self._policy(state.params, obs)
+        policy = self.policy(state.params, obs)
         return policy.mode() if noise is None else policy.sample(noise)
+
+    def probabilities(self, state: Trained, obs: Observation) -> Array:
+        return jax.nn.softmax(self.policy(state.params, obs).logits)
 
     def weights(self, state: Trained) -> dict[str, PyTree]:
         return state.params
@@ -86,8 +94,9 @@ class OnPolicy:
         return state._replace(params=weights)
 
     def update(self, state: Trained, rollout: Rollout, tick: Tick) -> tuple[Trained, Metrics]:
-        batch = self._samples(state.params, rollout, tick.hyper)
+        return self.learn(state, self.samples(state.params, rollout, tick.hyper), tick)
 
+    def learn(self, state: Trained, batch: Sample, tick: Tick) -> tuple[Trained, Metrics]:
         def descend(state: Trained, rows: Array) -> tuple[Trained, Metrics]:
             minibatch = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), batch)
             return self._descend(state, minibatch, tick.hyper)
@@ -102,36 +111,43 @@ class OnPolicy:
             "train/updates": (tick.iteration + 1.0) * updates
         }
 
-    def _policy(self, params: PyTree, obs: Observation) -> PyTree:
+    def policy(self, params: PyTree, obs: Observation) -> PyTree:
         return self.actor.apply({"params": params["actor"]}, obs)
 
     def _value(self, params: PyTree, obs: Observation) -> PyTree:
         return self.critic.apply({"params": params["critic"]}, obs)
 
-    def _samples(self, params: PyTree, rollout: Rollout, hyper: dict[str, Array]) -> Sample:
-        """Without a `gae_lambda`, an advantage is the whole return less the value."""
+    def samples(
+        self,
+        params: PyTree,
+        rollout: Rollout,
+        hyper: dict[str, Array],
+        log_behaviour: Array | None = None,
+    ) -> Sample:
+        """Without a `gae_lambda`, an advantage is the whole return less the value.
+
+        `log_behaviour` [T, N] is for actions that another policy has drawn.
+        """
         value, next_value = rollout_values(lambda obs: self._value(params, obs), rollout)
+        obs, action = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), rollout[:2])
+        log_prob = self.policy(params, obs).log_prob(action)
+        decay, weight = hyper.get("gae_lambda", 1.0), None
+        trace: Array | float = 1.0
+        if log_behaviour is not None:
+            weight = jnp.minimum(jnp.exp(log_prob - log_behaviour.ravel()), _MAX_WEIGHT)
+            trace = jnp.minimum(weight, 1.0)
+            decay = decay * jnp.roll(jnp.reshape(trace, value.shape), -1, axis=0)
         _, reward, terminated, truncated, _ = rollout.outcome
         advantage = generalised_advantage(
-            reward,
-            value,
-            next_value,
-            terminated,
-            truncated,
-            hyper["gamma"],
-            hyper.get("gae_lambda", 1.0),
-        )
-        obs, action, advantage, value = jax.tree.map(
-            lambda x: jax.lax.collapse(x, 0, 2), (rollout.obs, rollout.action, advantage, value)
-        )
-        log_prob = self._policy(params, obs).log_prob(action)
-        return Sample(obs, action, log_prob, advantage, value + advantage)
+            reward, value, next_value, terminated, truncated, hyper["gamma"], decay
+        ).ravel()
+        return Sample(obs, action, log_prob, advantage, value.ravel() + trace * advantage, weight)
 
     def _descend(
         self, state: Trained, batch: Sample, hyper: dict[str, Array]
     ) -> tuple[Trained, Metrics]:
         def loss(params: PyTree) -> tuple[Array, Metrics]:
-            policy = self._policy(params, batch.obs)
+            policy = self.policy(params, batch.obs)
             objective, metrics = self.objective(policy.log_prob(batch.action), batch, hyper)
             value_loss = optax.l2_loss(self._value(params, batch.obs), batch.value_target).mean()
             entropy = policy.entropy().mean()

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 from pydantic import Field, model_validator
 
+from experiment.errors import InputError
 from experiment.rl.agents.on_policy import OnPolicy, OnPolicyConfig, Sample, standardised
-from experiment.rl.envs.base import Spaces
+from experiment.rl.agents.reuse import Reusing
+from experiment.rl.envs.base import MultiDiscrete, Spaces
 from experiment.rl.learner import Metrics
 from experiment.rl.parts.minibatches import minibatch_indices
 from experiment.rl.parts.networks import NetConfig, Policy, Value
@@ -30,6 +32,10 @@ class PPOConfig(OnPolicyConfig):
     """How far advantages look ahead: 0 is one step, 1 the whole rollout"""
     clip: Annotated[Hyper, Range(zero=False)] = 0.2
     """How far an action's probability ratio may leave 1 and still be rewarded"""
+    reuse: Whole = Field(1, ge=1, le=1_000)
+    """How many of the latest rollouts each iteration learns from"""
+    epsilon: float = Field(0.0, ge=0, lt=1)
+    """The chance of a uniformly random action while learning"""
 
     @model_validator(mode="after")
     def _check_batch(self) -> Self:
@@ -40,15 +46,18 @@ class PPOConfig(OnPolicyConfig):
                 f"algo.minibatches={self.minibatches} must divide {batch} "
                 "into equal parts of two or more steps."
             )
-        if batch_size * self.epochs > MAX_SAMPLES_PER_ITERATION:
+        if batch_size * self.epochs * self.reuse > MAX_SAMPLES_PER_ITERATION:
             raise ValueError(
                 f"{batch} cannot fit in memory: times algo.epochs, it must stay below 2^31."
             )
         return self
 
-    def build(self, net: NetConfig, spaces: Spaces) -> OnPolicy:
+    def build(self, net: NetConfig, spaces: Spaces) -> OnPolicy | Reusing:
         batches = partial(minibatch_indices, epochs=self.epochs, minibatches=self.minibatches)
-        return OnPolicy(self, Policy(net, spaces.actions), Value(net), objective, batches)
+        agent = OnPolicy(self, Policy(net, spaces.actions), Value(net), objective, batches)
+        if self.epsilon and isinstance(spaces.actions, MultiDiscrete):
+            raise InputError("algo.epsilon needs actions that are one choice, or continuous.")
+        return Reusing(agent, self.reuse, self.epsilon) if self.reuse > 1 or self.epsilon else agent
 
 
 def clipped_surrogate(ratio: Array, advantage: Array, clip: Array | float) -> Array:
@@ -59,7 +68,8 @@ def clipped_surrogate(ratio: Array, advantage: Array, clip: Array | float) -> Ar
 def objective(log_prob: Array, batch: Sample, hyper: dict[str, Array]) -> tuple[Array, Metrics]:
     log_ratio = log_prob - batch.log_prob
     ratio = jnp.exp(log_ratio)
-    return clipped_surrogate(ratio, standardised(batch.advantage), hyper["clip"]), {
+    advantage = standardised(batch.advantage) * (1.0 if batch.weight is None else batch.weight)
+    return clipped_surrogate(ratio, advantage, hyper["clip"]), {
         "loss/approx_kl": (ratio - 1 - log_ratio).mean(),
         "loss/clip_fraction": (jnp.abs(ratio - 1) > hyper["clip"]).mean(),
     }

@@ -80,6 +80,9 @@ class SAC:
         policy = self._policy(state.actor.params, obs)
         return policy.mode() if noise is None else policy.sample(noise)
 
+    def probabilities(self, state: SACState, obs: Observation) -> Array:
+        return jax.nn.softmax(self._policy(state.actor.params, obs).logits)
+
     def weights(self, state: SACState) -> dict[str, PyTree]:
         temperature = state.log_temperature.params
         return {

@@ -37,7 +37,7 @@ class AutoReset:
             if isinstance(raw, Observation)
             else getattr(self.env, "observation_of", Observation)(raw)
         )
-        return _typed_observation(obs)
+        return typed_observation(obs)
 
     def action_of(self, action: Array) -> Any:
         return np.asarray(self.env.action_space.from_agent(action))[()]
@@ -66,7 +66,7 @@ class AutoReset:
             raise InputError(
                 "An environment's reset must return its state, and then an Observation."
             )
-        return jax.tree.map(_strongly_typed, state), _typed_observation(obs)
+        return jax.tree.map(_strongly_typed, state), typed_observation(obs)
 
     def _step(
         self, state: PyTree, action: Array, key: Array, ahead: PyTree
@@ -78,7 +78,7 @@ class AutoReset:
                 "that holds an Observation."
             )
         outcome = Outcome(
-            _typed_observation(raw.obs),
+            typed_observation(raw.obs),
             jnp.asarray(raw.reward, jnp.float32).reshape(()),
             jnp.asarray(raw.terminated, bool).reshape(()),
             jnp.asarray(raw.truncated, bool).reshape(()),
@@ -100,6 +100,6 @@ def _strongly_typed(leaf: Array) -> Array:
     return leaf.astype(leaf.dtype) if leaf.weak_type else leaf
 
 
-def _typed_observation(obs: Observation) -> Observation:
+def typed_observation(obs: Observation) -> Observation:
     legal = None if obs.legal is None else jnp.asarray(obs.legal, bool)
     return Observation(jnp.atleast_1d(jnp.asarray(obs.features, jnp.float32)), legal)

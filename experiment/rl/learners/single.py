@@ -12,7 +12,8 @@ from pydantic import Field
 from experiment.rl.agents.base import Agent, AgentConfig
 from experiment.rl.envs.base import Observation, Vector
 from experiment.rl.learner import Mean, Metrics, PyTree, Tick
-from experiment.rl.parts.normalise import Moments
+from experiment.rl.parts.actor import Actor
+from experiment.rl.parts.normalise import Moments, standardised_obs
 from experiment.rl.parts.returns import running_sum
 from experiment.rl.parts.rollout import (
     Position,
@@ -62,6 +63,11 @@ class SingleAgent:
     @property
     def env_steps_per_iteration(self) -> int:
         return self._rollouts * self.config.num_envs * self.agent.rollout_steps
+
+    @property
+    def actor(self) -> Actor:
+        """Plays what `export` gives."""
+        return Actor(self.agent, self.config.normalise_observations)
 
     @property
     def _rollouts(self) -> int:
@@ -143,7 +149,7 @@ class SingleAgent:
     def act(self, state: SingleState, obs: Observation, noise: PyTree | None) -> Array:
         weights = sum(leaf.size for leaf in jax.tree.leaves(self.agent.weights(state.agent)))
         act = partial(self.agent.act, state.agent)
-        return act_on_batch(act, _standardise(state.obs_moments, obs), noise, weights)
+        return act_on_batch(act, standardised_obs(state.obs_moments, obs), noise, weights)
 
 
 def _joined(per_rollout: Metrics) -> Metrics:
@@ -158,18 +164,14 @@ def _joined(per_rollout: Metrics) -> Metrics:
     }
 
 
-def _standardise(moments: Moments | None, obs: Observation) -> Observation:
-    return obs if moments is None else obs._replace(features=moments.standardise(obs.features))
-
-
 def _normalise_observations(
     moments: Moments | None, rollout: Rollout
 ) -> tuple[Moments | None, Rollout]:
     """The update sees exactly what the policy saw. New moments apply from the next rollout."""
     if moments is None:
         return None, rollout
-    outcome = rollout.outcome._replace(obs=_standardise(moments, rollout.outcome.obs))
-    seen = Rollout(_standardise(moments, rollout.obs), rollout.action, outcome)
+    outcome = rollout.outcome._replace(obs=standardised_obs(moments, rollout.outcome.obs))
+    seen = Rollout(standardised_obs(moments, rollout.obs), rollout.action, outcome)
     return moments.including(jax.lax.collapse(rollout.obs.features, 0, 2)), seen
 
 

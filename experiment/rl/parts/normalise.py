@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from experiment.rl.envs.base import Observation
+
 _CLIP = 10.0
 _EPSILON = 1e-8
 
@@ -38,3 +40,7 @@ class Moments(NamedTuple):
     def standardise(self, x: Array) -> Array:
         """Subtract the mean, then `scale`."""
         return self.scale(x - jnp.broadcast_to(self.mean, x.shape))
+
+
+def standardised_obs(moments: Moments | None, obs: Observation) -> Observation:
+    return obs if moments is None else obs._replace(features=moments.standardise(obs.features))

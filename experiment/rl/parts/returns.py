@@ -17,6 +17,7 @@ def generalised_advantage(
     """GAE (Schulman et al. 2016, eq. 16). Arrays have shape [T, ...].
 
     `next_value[t]` is the value of the observation that step t really led to, before any reset.
+    `gae_lambda` may differ from step to step.
     """
     # A time limit ends the episode, but the future still has value.
     td_error = reward + gamma * jnp.where(terminated, 0.0, next_value) - value

@@ -1,0 +1,204 @@
+"""What `versus` does once its players are found: it plays, records and prints."""
+
+import io
+import itertools
+import mimetypes
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from analysis import matches
+from analysis.matches import Match
+from analysis.tournaments import Tournament
+from experiment import folders
+from experiment.commands import shared
+from experiment.errors import InputError, suggestion
+from experiment.policy import players
+from experiment.policy.matches import Referee
+from experiment.policy.players import Player
+from experiment.rl.games.arena import BOTH
+from experiment.run import executables
+from experiment.run.results import Results
+from experiment.run.stored_players import StoredPlayer
+from experiment.terminal import id_ranges, note, print_json, print_table, say
+from mongo.files import File
+
+
+class Fixture(NamedTuple):
+    first: Player
+    second: Player
+    seats: list[int]
+    """The first player's."""
+    choices: tuple[int, int] = (0, 0)
+
+
+class Table(NamedTuple):
+    rows: list[str]
+    columns: list[str] | None
+    """None if the rows meet each other."""
+    fixtures: dict[tuple[int, int], Fixture]
+
+
+def play(args: Namespace, named: Sequence[StoredPlayer | str], changes: Mapping[str, Any]) -> None:
+    executables.use_jax_cache()
+    stored = [each for each in named if not isinstance(each, str)]
+    env, game = players.game_for(stored, changes, trust=args.yes)
+    referee = Referee(game, args.games, args.seed, args.openings)
+    table = _table(referee, players.loaded(game, named, sampled=args.sampled), args.choices)
+    is_matrix = bool(args.choices) or len(named) > 2
+    if args.replay if is_matrix else args.out:
+        raise InputError("--replay is for one match, and --out for a matrix.")
+    name = args.replay or args.out or shared.unused_name("versus", ".png")
+    path = shared.output_path(
+        name, referee.replay_suffixes() if args.replay else (".png", ".pdf", ".svg")
+    )
+    settings = {"env": env.model_dump(mode="json"), "seed": args.seed, "games": args.games}
+    settings |= {"sampled": args.sampled, "openings": args.openings}
+    results = Results("versus", args.url)
+    played, run_ids = {}, []
+    for number, (cell, fixture) in enumerate(table.fixtures.items()):
+        match = played[cell] = matches.summarised(
+            referee.legs(*fixture, number), has_stakes=game.has_stakes
+        )
+        data = args.replay and referee.replay(*fixture[:2], fixture.seats[0], path.suffix.lower())
+        chosen = {"choices": [game.choices[n] for n in fixture.choices]} if args.choices else {}
+        config = settings | {"players": [each.label for each in fixture[:2]]} | chosen
+        files = [_written(path, data)] if data else []
+        run_ids.append(
+            results.add(config, _parents(fixture[:2]), match.score, match._asdict(), files)
+        )
+    if not is_matrix:
+        facts = {"id": run_ids[0], "env": env.name, "players": config["players"]} | match._asdict()
+        if args.json:
+            print_json(facts)
+        else:
+            _print_match(facts, game.has_stakes)
+        if args.replay:
+            note(f"Wrote {path}")
+        return
+    tournament = Tournament.of(table.rows, table.columns, played)
+    meaning = (
+        "the row's mean return" if game.has_stakes else "the row's wins less its losses, per game"
+    )
+    tournament.plot(env.name, meaning).savefig(
+        image := io.BytesIO(), format=path.suffix[1:].lower(), dpi=120
+    )
+    everyone = [each for fixture in table.fixtures.values() for each in fixture[:2]]
+    config = settings | {"players": list(dict.fromkeys(each.label for each in everyone))}
+    facts = tournament._asdict() | {"match_ids": run_ids}
+    run_id = results.add(
+        config, _parents(everyone), None, facts, [_written(path, image.getvalue())]
+    )
+    if args.json:
+        print_json({"id": run_id, "env": env.name, **facts, "file": str(path)})
+        return
+    _print_tournament(tournament, meaning, square=table.columns is None)
+    _warn_of_repeats(sum(x.independent_games < x.games // 2 for x in played.values()), len(played))
+    say(
+        f"\nWrote {path}. The matches are run {id_ranges(run_ids)}, and the matrix is run {run_id}."
+    )
+
+
+def _table(referee: Referee, everyone: list[Player], choices: str | None) -> Table:
+    if choices or len(everyone) == 2:
+        first, second = everyone
+        seats, names = referee.seats(first, second), _choices(referee, choices)
+        cells = itertools.product(enumerate(names.values()), repeat=2)
+        fixtures = {(i, j): Fixture(first, second, seats, (a, b)) for (i, a), (j, b) in cells}
+        rows, columns = ([f"{each.label} {name}".strip() for name in names] for each in everyone)
+        return Table(rows, columns, fixtures)
+    if all(each.seat == BOTH for each in everyone):
+        pairs = itertools.combinations(enumerate(everyone), 2)
+        fixtures = {(i, j): Fixture(a, b, [0, 1]) for (i, a), (j, b) in pairs}
+        return Table([each.label for each in everyone], None, fixtures)
+    sides = [[each for each in everyone if each.can_take(seat)] for seat in (0, 1)]
+    if not all(sides):
+        referee.seats(*everyone[:2])
+    meetings = itertools.product(enumerate(sides[0]), enumerate(sides[1]))
+    rows, columns = (
+        [f"{x.label} ({seat})" for x in side]
+        for side, seat in zip(sides, referee.game.seats, strict=True)
+    )
+    return Table(rows, columns, {(i, j): Fixture(a, b, [0]) for (i, a), (j, b) in meetings})
+
+
+def _choices(referee: Referee, text: str | None) -> dict[str, int]:
+    known = referee.game.choices
+    if text is None:
+        return {"": 0}
+    if not known:
+        raise InputError("This game has no choices before it begins.")
+    names = known if text.lower() == "all" else [each.strip() for each in text.split(",")]
+    for name in (each for each in names if each not in known):
+        near = suggestion(name, known) or f" There are: {', '.join(known)}."
+        raise InputError(f"This game has no choice {name}.{near}")
+    return {name: known.index(name) for name in names}
+
+
+def _parents(involved: Sequence[Player]) -> list[int]:
+    return sorted({each.run_id for each in involved if each.run_id is not None})
+
+
+def _written(path: Any, data: bytes) -> File:
+    with folders.written_whole(path) as file:
+        file.write(data)
+    return File(path.name, data, mimetypes.guess_type(path)[0])
+
+
+def _print_match(facts: dict[str, Any], has_stakes: bool) -> None:
+    match, (first, second) = Match(*(facts[name] for name in Match._fields)), facts["players"]
+    games = f"{match.games:,} games, {match.distinct_games:,} distinct"
+    say(f"{first} against {second} in {facts['env']}: {games}\n")
+    rows = [(f"as {seat}", *counts.values()) for seat, counts in match.by_seat.items()]
+    print_table(
+        (first, "wins", "draws", "losses"),
+        [*rows, ("in all", *match[1:4])][: None if rows[1:] else 1],
+    )
+    say(f"\nScore {match.score:.1%}, 95% interval [{match.low:.1%}, {match.high:.1%}]")
+    if has_stakes:
+        say(
+            f"Mean return {match.mean_return:.4g}, "
+            f"95% interval [{match.return_low:.4g}, {match.return_high:.4g}]"
+        )
+    leader = (
+        f"{first if match.payoff > 0 else second} is ahead"
+        if match.different
+        else "No difference is shown"
+    )
+    seats = "" if rows[1:] else ", in seats that were not swapped"
+    say(f"{leader}{seats} (p = {match.p_value:.2g}). This is run {facts['id']}.")
+    _warn_of_repeats(match.independent_games < match.games // 2, 1)
+
+
+def _warn_of_repeats(repeating: int, count: int) -> None:
+    if repeating:
+        which = f"In {repeating} of the matches, the" if count > 1 else "The"
+        note(
+            f"{which} players repeat one game in each seat, which counts once. "
+            "Try --sampled or --openings 2."
+        )
+
+
+def _print_tournament(tournament: Tournament, meaning: str, *, square: bool) -> None:
+    say(f"Payoffs: {meaning}\n")
+    cells = [[f"{x:+.2f}" for x in row] for row in tournament.payoffs]
+    print_table(
+        ("", *tournament.columns),
+        [(name, *row) for name, row in zip(tournament.rows, cells, strict=True)],
+    )
+    shares = tournament.row_mixture + ([] if square else tournament.column_mixture)
+    say()
+    print_table(
+        ("player", "Elo", "95% interval", "Nash mixture"),
+        [
+            (
+                x["player"],
+                f"{x['elo']:+.0f}",
+                f"[{x['low']:+.0f}, {x['high']:+.0f}]",
+                f"{share:.1%}",
+            )
+            for x, share in zip(tournament.ratings, shares, strict=True)
+        ],
+    )
+    if not square:
+        say(f"The rows' mixture gets {tournament.value:+.3f} against the columns'.")

@@ -1,0 +1,122 @@
+"""Playing matches."""
+
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from analysis.matches import Leg
+from experiment.errors import InputError
+from experiment.policy import video
+from experiment.policy.players import Player
+from experiment.rl.games import match
+from experiment.rl.games.base import Game
+from experiment.rl.games.match import Played
+from experiment.rl.games.pgx_game import Pgx
+from experiment.rl.games.players import Move
+from experiment.rl.learner import PyTree
+
+_GAMES_AT_ONCE = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Referee:
+    game: Game
+    games: int
+    """In each match."""
+    seed: int
+    openings: int
+
+    def seats(self, first: Player, second: Player) -> list[int]:
+        """Those that the first player can take against the second."""
+        if found := [n for n in (0, 1) if first.can_take(n) and second.can_take(1 - n)]:
+            return found
+        raise InputError(
+            f"{first.label} and {second.label} cannot meet: "
+            f"both play only the {self.game.seats[first.seat]}'s seat."
+        )
+
+    def legs(
+        self,
+        first: Player,
+        second: Player,
+        seats: Sequence[int],
+        choices: tuple[int, int],
+        number: int,
+    ) -> list[Leg]:
+        """The games of the match with this number, shared among the first player's `seats`."""
+        counts = [len(each) for each in np.array_split(range(self.games), len(seats))]
+        legs = []
+        for seat, count in zip(seats, counts, strict=True):
+            moves, weights, chosen = _seated(first, second, choices, seat)
+            program, width = _program(self.game, moves), min(counts[0], _GAMES_AT_ONCE)
+            key = jax.random.fold_in(jax.random.key(self.seed), 2 * number + seat)
+            batches = [
+                program(weights, self.openings, jax.random.fold_in(key, n), chosen, width)
+                for n in range(-(-count // width))
+            ]
+            if batches:
+                played = jax.tree.map(lambda *x, count=count: np.concatenate(x)[:count], *batches)
+                self._check(played)
+                scores = played.score.astype(float) * (1 - 2 * seat)
+                legs.append(Leg(self.game.seats[seat], scores, played.trace, played.moves))
+        return legs
+
+    def _check(self, played: Played) -> None:
+        if played.illegal.any():
+            raise InputError("A player has made an illegal move. `check` tests an agent's masks.")
+        if played.going.any() or not np.isfinite(played.score).all():
+            raise InputError(f"A game had no finite result after {match.MAX_MOVES:,} moves.")
+
+    def replay_suffixes(self) -> tuple[str, ...]:
+        if isinstance(self.game, Pgx):
+            return (".svg",)
+        if not hasattr(self.game, "render"):
+            raise InputError("This game has no render(state), so it has no replay.")
+        return ".gif", ".mp4"
+
+    def replay(self, first: Player, second: Player, seat: int, suffix: str) -> bytes:
+        """One more game, as an animation."""
+        states = self._states(*_seated(first, second, (0, 0), seat))
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"replay{suffix}")
+            if isinstance(self.game, Pgx):
+                self.game.animate(list(states), path)
+            else:
+                video.write_frames(map(self.game.render, states), path)  # type: ignore[attr-defined]
+            return path.read_bytes()
+
+    def _states(self, moves: tuple[Move, ...], weights: PyTree, chosen: PyTree) -> Iterator[PyTree]:
+        start_key, key = jax.random.split(jax.random.key(self.seed))
+        advanced = jax.jit(functools.partial(match.advanced, self.game, moves))
+        now = match.begun(self.game, start_key, 1, chosen)
+        for _ in range(video.MAX_FRAMES):
+            yield jax.tree.map(lambda x: x[0], now.state)
+            if not now.going[0]:
+                return
+            now = advanced(weights, self.openings, now, key)
+
+
+def _seated(
+    first: Player, second: Player, choices: tuple[int, int], seat: int
+) -> tuple[tuple[Move, ...], PyTree, PyTree]:
+    """Moves, weights and choices by seat."""
+    way = 1 - 2 * seat
+    moves, weights = (first.move, second.move), (first.weights, second.weights)
+    return moves[::way], weights[::way], np.array(choices[::way])
+
+
+@functools.cache
+def _program(game: Game, moves: tuple[Move, ...]) -> Callable[..., Played]:
+    def played(
+        weights: PyTree, openings: jax.Array, key: jax.Array, chosen: jax.Array, count: int
+    ) -> Played:
+        start_key, key = jax.random.split(key)
+        begun = match.begun(game, start_key, count, chosen)
+        return match.finished(game, moves, weights, openings, begun, key)._replace(state=None)
+
+    return jax.jit(played, static_argnums=4)

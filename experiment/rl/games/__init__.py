@@ -1,0 +1,1 @@
+"""Two-player games, their scripted players, and the ways of playing them."""

@@ -1,0 +1,57 @@
+"""What a two-player, zero-sum game is."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from jax import Array
+
+from experiment.rl.envs.base import ActionSpace, Observation
+from experiment.rl.learner import Metrics, PyTree
+
+Script: TypeAlias = Callable[[Array, PyTree, Array], Array]
+"""From a key, a state and a seat to an action."""
+
+
+class Result(NamedTuple):
+    reward: Array
+    """What the first seat gains, and the second loses. A game is won by a sum above 0."""
+    ended: Array
+
+
+class Game:
+    """One unbatched game, as pure functions. Seats are 0 and 1, and have the same spaces."""
+
+    action_space: ActionSpace
+    seats: tuple[str, str] = ("first", "second")
+    symmetric: bool = True
+    """Whether the seats have the same task, so that a policy should learn both."""
+    has_stakes: bool = False
+    """Whether it matters by how much a game is won, as in poker."""
+    choices: tuple[str, ...] = ()
+    """What each player can choose before a game, such as a team. The first is the default."""
+    normal: str = "random"
+    """The scripted player that policies are measured against."""
+
+    def reset(self, key: Array, chosen: Array) -> PyTree:
+        """The first state. `chosen` [2] is each seat's index in `choices`."""
+        raise NotImplementedError
+
+    def to_move(self, state: PyTree) -> Array:
+        """[2]: whether each seat has to act. In a simultaneous game, both."""
+        raise NotImplementedError
+
+    def observe(self, state: PyTree, seat: Array) -> Observation:
+        """What a seat that has to act sees."""
+        raise NotImplementedError
+
+    def step(self, key: Array, state: PyTree, actions: Array) -> tuple[PyTree, Result]:
+        """`actions` [2, ...] is by seat. That of a seat that need not act means nothing."""
+        raise NotImplementedError
+
+    def scripts(self) -> Mapping[str, Script]:
+        """The scripted players besides `random`. Continuous actions lie in [-1, 1]."""
+        return {}
+
+    def measures(self, probabilities: Callable[[Observation], Array]) -> Metrics:
+        """What is logged of a policy for both seats, given its chances [B, A] of each action."""
+        return {}

@@ -1,0 +1,74 @@
+"""Scripts and networks in one form, which moves in a batch of games."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from experiment.errors import InputError, suggestion
+from experiment.rl.envs.auto_reset import typed_observation
+from experiment.rl.envs.base import Observation
+from experiment.rl.games.base import Game, Result
+from experiment.rl.learner import PyTree
+from experiment.rl.parts.actor import Actor
+
+Move: TypeAlias = Callable[[PyTree, Array, PyTree, Array], Array]
+"""From weights, a key, N states and the player's seat in each, to N actions."""
+
+
+def script_names(game: Game) -> list[str]:
+    return ["random", *game.scripts(), "normal"]
+
+
+def scripted(game: Game, name: str) -> Move:
+    if name not in script_names(game):
+        near = suggestion(name, script_names(game)) or f" It has: {', '.join(script_names(game))}."
+        raise InputError(f"This game has no scripted player {name}.{near}")
+    script = game.scripts().get(game.normal if name == "normal" else name)
+
+    def move(_: PyTree, key: Array, states: PyTree, seats: Array) -> Array:
+        if script is None:
+            return game.action_space.random(key, observed(game, states, seats))
+        return jax.vmap(script)(jax.random.split(key, len(seats)), states, seats)
+
+    return move
+
+
+def networked(game: Game, actor: Actor, hyper: Mapping[str, Array | float] | None) -> Move:
+    """Greedy, or else exploring as these hyperparameters say."""
+    return lambda weights, key, states, seats: actor.act(
+        weights, observed(game, states, seats), key, hyper
+    )
+
+
+def observed(game: Game, states: PyTree, seats: Array) -> Observation:
+    return jax.vmap(lambda state, seat: typed_observation(game.observe(state, seat)))(states, seats)
+
+
+def started(game: Game, key: Array, count: int, chosen: Array | None = None) -> PyTree:
+    chosen = jnp.zeros(2, int) if chosen is None else chosen
+    states = jax.vmap(game.reset, (0, None))(jax.random.split(key, count), chosen)
+    return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, states)
+
+
+def stepped(game: Game, key: Array, states: PyTree, actions: Array) -> tuple[PyTree, Result]:
+    """`actions` [N, 2, ...] are in the agents' form."""
+    actions = jax.vmap(jax.vmap(game.action_space.from_agent))(actions)
+    states, result = jax.vmap(game.step)(jax.random.split(key, len(actions)), states, actions)
+    return states, Result(result.reward.astype(jnp.float32), result.ended.astype(bool))
+
+
+def illegal(game: Game, states: PyTree, actions: Array) -> Array:
+    """How many of each game's `actions` [N, 2, ...] break its rules."""
+    moving, count = jax.vmap(game.to_move)(states), jnp.zeros(len(actions), int)
+    for seat in (0, 1):
+        if (legal := observed(game, states, jnp.full(len(actions), seat)).legal) is not None:
+            count += moving[:, seat] & ~jnp.take_along_axis(legal, actions[:, seat, None], 1)[:, 0]
+    return count
+
+
+def where(rows: Array, new: PyTree, old: PyTree) -> PyTree:
+    """`new` in these rows [N], and `old` in the others."""
+    return jax.tree.map(lambda a, b: jax.vmap(jnp.where)(rows, a, b), new, old)

@@ -1,0 +1,107 @@
+"""Finding the policy that `12`, `12:name` or `12:name@best` stands for. Needs no JAX."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from experiment.errors import InputError, suggestion
+from experiment.run import checkpoints, parents, records
+from experiment.run.jobs import RUN_PLAYER
+from mongo import control
+from mongo.control import Stored
+from mongo.opening import open_run
+from mongo.store import Store
+
+_MAIN_EXPORT = "policy"
+_CODE_KEYS = (("algo", "name"), ("net", "kind"))
+
+
+class StoredPlayer(NamedTuple):
+    store: Store
+    run: Stored
+    name: str
+    export: str
+    which: str
+    settings: dict[str, Any]
+    """Its entry in the run's `play.policies`."""
+
+    @property
+    def label(self) -> str:
+        """Names it for good, as `latest` does not."""
+        name = "" if self.export == _MAIN_EXPORT else f":{self.name}"
+        return f"{self.run.summary.id}{name}{'' if self.which == 'last' else f'@{self.which}'}"
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """What it takes to build the policy again."""
+        config, earlier = self.run.summary.config, self.settings["source"] or {}
+        own = {"env": config["env"]["name"], "algo": config["algo"], "net": config["net"]}
+        if earlier and self.settings["learns"] != "never":
+            scaling = {"normalise_observations": earlier["algo"]["normalise_observations"]}
+            earlier = {"net": earlier["net"], "algo": config["algo"] | scaling}
+        return own | earlier | {"seat": self.settings["seat"]}
+
+    def arrays(self) -> checkpoints.Arrays:
+        data = parents.policy_of(self.store, self.run.summary.id, self.which, self.export)
+        return checkpoints.load_export(data)
+
+    def snapshots(self) -> list["StoredPlayer"]:
+        """Its history, and then the last policy unless that is a part of it."""
+        steps = [
+            x
+            for x in parents.policies_of(self.store, self.run.summary.id, self.export)
+            if x.isdigit()
+        ]
+        last = [] if str(self.run.summary.env_steps) in steps else ["last"]
+        return [self._replace(which=each) for each in (*steps, *last)]
+
+
+def find(text: str, url: str | None) -> StoredPlayer:
+    parts = RUN_PLAYER.fullmatch(text)
+    assert parts
+    # A match is a run too, but has no steps and no policy.
+    selector = "latest,steps>0" if parts["run"] == "latest" else parts["run"]
+    store, summary = open_run(url, selector)
+    (run,) = control.read(store, [summary.id])
+    records.past_of(run)
+    if "play" not in summary.config:
+        raise InputError(
+            f"Run {summary.id} is of {summary.config['env']['name']}, which is no two-player game."
+        )
+    networks = {
+        f"{entry}{n + 1}" if policy["copies"] > 1 else entry: policy
+        for entry, policy in summary.config["play"]["policies"].items()
+        for n in range(policy["copies"])
+        if policy["start"] == "fresh" or policy["source"]
+    }
+    main = next(name for name, policy in networks.items() if policy["learns"] != "never")
+    if (name := parts["name"] or main) not in networks:
+        near = suggestion(name, networks)
+        raise InputError(
+            f"Run {summary.id} has no policy {name}. It has: {', '.join(networks)}.{near}"
+        )
+    export = _MAIN_EXPORT if name == main else name
+    return StoredPlayer(
+        store, run, name, export, (parts["which"] or "last").lower(), networks[name]
+    )
+
+
+def with_starts(
+    starts: Mapping[str, Any], warm_start: bytes | None, url: str | None
+) -> tuple[dict[str, Any], bytes]:
+    """The settings that pin each `play.policies.NAME.start`, and all weights in one file."""
+    pinned: dict[str, Any] = {}
+    arrays = checkpoints.load_export(warm_start) if warm_start else {}
+    for key, text in starts.items():
+        player, section = find(str(text), url), key.removesuffix(".start")
+        names_code = any(":" in player.source[part][name] for part, name in _CODE_KEYS)
+        if names_code and records.past_of(player.run).imported:
+            raise InputError(
+                f"Run {player.run.summary.id} was imported, and its agent is code that its record "
+                "names. A run cannot start from it."
+            )
+        pinned |= {key: player.label, f"{section}.source": player.source}
+        arrays |= {
+            f"@{section.rpartition('.')[2]}/{path}": x for path, x in player.arrays().items()
+        }
+    exports = {f"initial/{path}": array for path, array in arrays.items()}
+    return pinned, checkpoints.export_files(exports, 0)["initial"]
