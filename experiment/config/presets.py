@@ -120,9 +120,19 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("ppo", "gymnasium/HalfCheetah-v5"): _MUJOCO_PPO,
     ("ppo", "pricing"): _CONTINUOUS
     | {"steps": 200_000, "algo.gamma": 0.9, "algo.normalise_observations": False},
-    ("ppo", "pgx/tic_tac_toe"): _GAME,
+    ("ppo", "pgx/tic_tac_toe"): _GAME | {"algo.entropy_coef": 0.15, "algo.epsilon": 0.1},
     ("ppo", "pgx/connect_four"): _GAME,
-    ("ppo", "pgx/kuhn_poker"): _GAME | {"net.hidden": [32], "play.pool_share": 0.0},
+    ("ppo", "pgx/kuhn_poker"): _GAME
+    | {
+        "steps": 10_000_000,
+        "eval.every": 500_000,
+        "checkpoint.policy_every": 2_000_000,
+        # Strong regularisation makes the last policy converge (Sokota et al. 2023).
+        "algo.entropy_coef": "linear(0.4, 0.1)",
+        "algo.lr": _annealed(3e-4),
+        "net.hidden": [32],
+        "play.pool_share": 0.0,
+    },
     ("ppo", "pgx/*"): _GAME,
     ("ppo", "blocker"): _GAME
     | {

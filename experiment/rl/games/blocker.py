@@ -106,12 +106,12 @@ class Blocker(Game):
 
 
 def _scripted(key: Array, state: Field, seat: Array) -> Array:
-    """The runner swerves to the open side. The blocker heads for where the runner will be."""
+    """The runner swerves to the open side. The blocker stays in line with it."""
     runner, blocker = state.position
     gap = blocker - runner
     distance = jnp.linalg.norm(gap)
     side = jnp.sign(-gap[1] - 0.3 * runner[1])
     swerve = jnp.where(gap[0] > -0.1, 1.6 * side * jnp.clip(1.2 - distance, 0, 1), 0.0)
-    chase = gap + 6 * distance * state.velocity[0]
+    chase = jnp.array([-0.2 * gap[0], 2 * state.velocity[0, 1] - gap[1]]) * 5
     wanted = jnp.where(seat == 0, jnp.array([1.0, swerve]), chase)
-    return wanted / (jnp.linalg.norm(wanted) + 1e-6) + 0.2 * jax.random.normal(key, (2,))
+    return wanted / jnp.maximum(jnp.linalg.norm(wanted), 1.0) + 0.2 * jax.random.normal(key, (2,))

@@ -17,20 +17,30 @@ _PLACE_VALUES = 3 ** np.arange(9)
 
 
 def tactical(game: Game, key: Array, state: PyTree, seat: Array) -> Array:
-    """Wins if it can. Otherwise any move after which the opponent cannot win at once."""
+    """Wins if it can, and else takes a place where the opponent would win. Otherwise at random."""
+    wins, replies, legal = _two_moves(game, key, state, seat)
+    threats = (replies & ~np.eye(len(wins), dtype=bool)).any(0)
+    return _any_best(key, 2.0 * wins + threats, legal)
+
+
+def lookahead(game: Game, key: Array, state: PyTree, seat: Array) -> Array:
+    """Like `tactical`, but it also avoids any move that opens a win for the opponent."""
+    wins, replies, legal = _two_moves(game, key, state, seat)
+    return _any_best(key, 1.0 * wins - replies.any(1), legal)
+
+
+def _two_moves(game: Game, key: Array, state: PyTree, seat: Array) -> tuple[Array, Array, Array]:
+    """Which actions [A] win, which replies [A, A] to each then win, and which actions are legal."""
     actions = jnp.arange(game.action_space.size)
 
-    def tried(state: PyTree, mover: Array) -> tuple[PyTree, Array, Array]:
-        """For each action: the next state, whether it wins, and whether it ends the game."""
+    def tried(state: PyTree, mover: Array) -> tuple[PyTree, Array, Array, Array]:
         after, result = jax.vmap(lambda a: game.step(key, state, jnp.stack([a, a])))(actions)
-        wins = jnp.logical_and(
-            result.reward * (1 - 2 * mover) > 0, jnp.asarray(game.observe(state, mover).legal)
-        )
-        return after, wins, result.ended
+        legal = jnp.asarray(game.observe(state, mover).legal)
+        return after, legal & (result.reward * (1 - 2 * mover) > 0), result.ended, legal
 
-    after, wins, ended = tried(state, seat)
-    loses = ~ended & jax.vmap(lambda each: tried(each, 1 - seat)[1].any())(after)
-    return _any_best(key, 1.0 * wins - loses, game.observe(state, seat).legal)
+    after, wins, ended, legal = tried(state, seat)
+    replies = jax.vmap(lambda each: tried(each, 1 - seat)[1])(after)
+    return wins, replies & (legal & ~ended)[:, None], legal
 
 
 def perfect(game: Game, key: Array, state: PyTree, seat: Array) -> Array:

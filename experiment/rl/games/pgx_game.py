@@ -56,10 +56,11 @@ class Pgx(Game):
         return state._replace(inner=inner), result
 
     def scripts(self) -> Mapping[str, Script]:
-        tactical = partial(board_scripts.tactical, self)
+        both = (board_scripts.tactical, board_scripts.lookahead)
+        board: dict[str, Script] = {each.__name__: partial(each, self) for each in both}
         by_game: dict[str, dict[str, Script]] = {
-            "connect_four": {"tactical": tactical},
-            "tic_tac_toe": {"tactical": tactical, "perfect": partial(board_scripts.perfect, self)},
+            "connect_four": board,
+            "tic_tac_toe": board | {"perfect": partial(board_scripts.perfect, self)},
             "kuhn_poker": {"nash": lambda key, *rest: kuhn.nash(key, self.observe(*rest))},
         }
         return by_game.get(self.id, {})
