@@ -107,6 +107,10 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def id_ranges(run_ids: Iterable[int]) -> str:
     """A selector for exactly these runs, as in `1-8,12`."""
     spans: list[list[int]] = []

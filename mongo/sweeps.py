@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable
@@ -33,7 +34,8 @@ class Sweep(NamedTuple):
     file: str
     """What the sweep file held, as JSON."""
     created: datetime
-    prepared: bool = False
+    prepared: list[str] | None = None
+    """The prepare command that has succeeded."""
 
 
 @dataclass
@@ -130,8 +132,8 @@ def release(store: Store, sweep: Sweep, owner: str) -> None:
 
 
 @operation
-def mark_prepared(store: Store, sweep: Sweep, owner: str) -> None:
-    _set(store, sweep, owner, {"prepared": True})
+def mark_prepared(store: Store, sweep: Sweep, owner: str, command: list[str]) -> None:
+    _set(store, sweep, owner, {"prepared": command})
 
 
 def _set(store: Store, sweep: Sweep, owner: str, values: Document) -> bool:
@@ -181,7 +183,8 @@ def forget_if_emptied(store: Store, key: str) -> None:
     """A sweep whose runs have all been removed is gone too."""
     for stored in store.db.sweeps.find({"key": key}):
         had_runs = store.db.trials.find_one({"sweep": stored["id"], "run_ids": {"$ne": []}})
-        if had_runs and not store.db.runs.find_one({"meta.sweep": stored["_id"]}, ["_id"]):
+        its_own = {"rollbook.launch": {"$regex": f"^{re.escape(stored['id'])}-"}}
+        if had_runs and not store.db.runs.find_one(its_own, ["_id"]):
             store.db.sweeps.delete_one({"_id": stored["_id"]})
             store.db.trials.delete_many({"sweep": stored["id"]})
 

@@ -46,6 +46,7 @@ class Brief:
     artifacts: Sequence[File] = ()
     """Files that every run has from the start."""
     transcript: Transcript | None = None
+    secrets: Sequence[str] = ()
     token: str | None = None
     """Names the launch. Queueing under the same token again creates no second run for a seed."""
     watched_metric: str | None = None
@@ -65,7 +66,7 @@ class Recorder(SeedObserver):
         self, store: Store | None = None, spool: Spool | None = None, brief: Brief | None = None
     ) -> None:
         self._store, self._given_spool, self._brief = store or Store(), spool, brief or Brief()
-        self._redact = Redactor([self._store.url])
+        self._redact = Redactor([self._store.url], self._brief.secrets)
         self._flushing, self._noting = Lock(), Lock()
 
     def _begin(self) -> None:

@@ -42,9 +42,9 @@ def _holds_secret(name: str, value: str) -> bool:
 class Redactor:
     """Removes the secrets that this process can know of, and text that is shaped like one."""
 
-    def __init__(self, urls: Iterable[str] = ()) -> None:
+    def __init__(self, urls: Iterable[str] = (), secrets: Iterable[str] = ()) -> None:
         known = {value for name, value in os.environ.items() if _holds_secret(name, value)}
-        known |= set(os.environ.get(NOTIFY_VARIABLE, "").split())
+        known |= {*secrets, *os.environ.get(NOTIFY_VARIABLE, "").split()}
         for text in (*urls, *os.environ.values()):
             for user in _URL_USER.findall(text):
                 password = user.partition(":")[2]

@@ -1,6 +1,7 @@
 """The kinds of job in a batch. Whether one is done is read from the runs that it concerns."""
 
 import json
+import re
 import statistics
 from argparse import Namespace
 from contextlib import closing
@@ -49,6 +50,7 @@ class BatchJob:
     """Once it has run: the runs that its name stands for."""
     layers: list[Layer] | None = None
     """Once it is checked: a config like that of those runs."""
+    has_policies: bool = True
 
     def check(self) -> None:
         raise NotImplementedError
@@ -63,6 +65,20 @@ class BatchJob:
             raise InputError(f"The job {name} has no completed runs.")
         return self.earlier[name].run_ids
 
+    def _pinned(self, *, has_run: bool) -> Namespace:
+        """The arguments, with a job's first run as `warm_start=NAME`, or until then none."""
+        words = self.args.settings
+        pairs = (word.partition("=")[::2] for word in words)
+        parents = [
+            x for key, x in pairs if key in ("warm_start", "warm_start.run") and x in self.earlier
+        ]
+        if parents and has_run:
+            words = [word for word in words if not re.match(r"warm_start(\.run)?=", word)]
+            words.append(f"warm_start={self._runs_of(parents[0])[0]}")
+        elif parents:
+            words = [word for word in words if not word.startswith("warm_start")]
+        return Namespace(**vars(self.args) | {"settings": words})
+
 
 class Train(BatchJob):
     """Its runs go through the queue, so a rerun goes on from their checkpoints."""
@@ -71,15 +87,17 @@ class Train(BatchJob):
         args = self.args
         if args.queue or args.unobserved or args.pdb or args.inline:
             raise InputError("A job cannot have -q, -u, -D or --inline.")
-        self._given = [Layer("job", {"group": self.name}), *user_layers(after_with(args.settings))]
-        self._settings = {key: value for key, (value, _) in merged(self._given).items()}
-        self._parent, self.layers = str(self._settings.get("warm_start.run")), self._given
-        if self._parent in self.earlier:
-            self.layers = [*self._given, Layer("job", {"warm_start.run": None})]
+        self.layers = self._layers(has_run=False)
         checked(job_from(self.layers, args.url, trains=False), self.checker)
 
+    def _layers(self, *, has_run: bool) -> list[Layer]:
+        words = after_with(self._pinned(has_run=has_run).settings)
+        return [Layer("job", {"group": self.name}), *user_layers(words)]
+
     def run(self) -> Done:
-        store, token = open_store(self.args.url), f"job-{fingerprint(self.name, self._settings)}"
+        layers = self._layers(has_run=True)
+        settings = {key: value for key, (value, _) in merged(layers).items()}
+        store, token = open_store(self.args.url), f"job-{fingerprint(self.name, settings)}"
 
         def members() -> list[sweeps.Member]:
             return sweeps.members(store, [token]).get(token, [])
@@ -87,8 +105,8 @@ class Train(BatchJob):
         def is_over() -> bool:
             return not any(run.status in ("QUEUED", "RUNNING") for run in members())
 
-        if len(members()) < len(seeds := seeds_of(self._settings)):
-            self._queue(token)
+        if len(members()) < len(seeds := seeds_of(settings)):
+            self._queue(layers, token)
         queue.again(store, [run.id for run in members()])
         if not (skipped := is_over()):
             with closing(LocalCrew(1)) as crew:
@@ -97,31 +115,14 @@ class Train(BatchJob):
                 )
                 status = serve(crew, duty, is_over)
         runs = members()
-        print_outcomes(
-            [
-                Outcome(
-                    x.id,
-                    x.seed,
-                    x.status,
-                    x.result,
-                    x.env_steps,
-                    x.fail_trace if x.status == "FAILED" else None,
-                )
-                for x in runs
-            ],
-            as_json=False,
-            next_steps=False,
-        )
+        print_outcomes(list(map(_outcome, runs)), as_json=False, next_steps=False)
         completed = [run for run in runs if run.status == "COMPLETED"]
         self.run_ids = [run.id for run in completed]
         result = statistics.fmean(run.result for run in completed) if completed else None
         return Done(result, 0 if skipped else status or int(completed != runs), skipped)
 
-    def _queue(self, token: str) -> None:
-        args, layers = self.args, self._given
-        if self._parent in self.earlier:
-            # Of several seeds, the first.
-            layers = [*layers, Layer("job", {"warm_start.run": self._runs_of(self._parent)[0]})]
+    def _queue(self, layers: list[Layer], token: str) -> None:
+        args = self.args
         options = Options(
             args.url,
             args.name,
@@ -136,18 +137,24 @@ class Train(BatchJob):
         launch(job_from(layers, args.url, trains=False), options)
 
 
+def _outcome(run: sweeps.Member) -> Outcome:
+    reason = run.fail_trace if run.status == "FAILED" else None
+    return Outcome(run.id, run.seed, run.status, run.result, run.env_steps, reason)
+
+
 class Sweep(BatchJob):
     """Its name stands for the winner's runs on fresh seeds."""
 
     def check(self) -> None:
         self.args.name = self.args.name or self.name
-        with sweep.requested(self.args) as request:
+        with sweep.requested(self._pinned(has_run=False)) as request:
+            self.has_policies = not request.definition.is_outside
             request.subject.check()
 
     def run(self) -> Done:
         from experiment.commands.sweep_report import result_of
 
-        ending = sweep.searched(self.args)
+        ending = sweep.searched(self._pinned(has_run=True))
         result = result_of(ending, self.args)
         chosen = result["confirmation"] or result["best"]
         self.run_ids = chosen["run_ids"] if chosen and not result["exit_status"] else []
@@ -164,6 +171,10 @@ class Evaluate(BatchJob):
         records.check_changes_to_policy(self._changes)
         if args.run not in self.earlier:
             self._runs_of(args.run)
+        elif not self.earlier[args.run].has_policies:
+            raise InputError(
+                f"{args.run} runs an outside program, and so has no policy to evaluate."
+            )
         elif layers := self.earlier[args.run].layers:
             job = job_from([*layers, Layer("command line", self._changes)], args.url, trains=False)
             checked(job, self.checker)

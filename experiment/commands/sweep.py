@@ -79,14 +79,16 @@ def requested(args: Namespace) -> Iterator[Request]:
     path = Path(args.file).expanduser()
     wanted, layers = definition.read(path), user_layers(after_with(args.settings))
     if wanted.method == "grid":
-        space.cells(wanted.parameters)
+        space.cells(wanted.of_trial)
     group = merged(layers).get("group", [None])[0]
     layers = [Layer(o, {k: x for k, x in values.items() if k != "group"}) for o, values in layers]
     base = {key: value for key, (value, _) in merged(layers).items()}
+    if wanted.seeds and {*layers[-1].values, *wanted.of_trial} & {"seed", "seeds"}:
+        raise InputError("The file lists the values of seed, so seed and seeds cannot be set too.")
     with closing(_subject(wanted, layers, args.url)) as subject:
-        example = subject.settings({name: x.at(0.5) for name, x in wanted.parameters.items()})
+        example = subject.settings({name: x.at(0.5) for name, x in wanted.of_trial.items()})
         name = str(args.name or group or wanted.name or path.stem)
-        yield Request(wanted, name, base, subject, len(seeds_of(example)))
+        yield Request(wanted, name, base, subject, len(wanted.seeds or seeds_of(example)))
 
 
 def searched(args: Namespace) -> "Ending":
@@ -136,5 +138,7 @@ def _remark(wanted: Definition) -> None:
     metric = wanted.metric
     if metric and "goal" not in metric.model_fields_set:
         note(f"metric has no goal, so {metric.name} is minimised, as Weights & Biases would.")
+    if wanted.seeds:
+        note(f"Each trial is the mean over all {len(wanted.seeds)} values of seed.")
     if wanted.entity or wanted.project:
         note("entity and project are stored as labels. Nothing is sent to Weights & Biases.")

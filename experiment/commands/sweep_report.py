@@ -12,7 +12,7 @@ from analysis.tables import write_csv
 from experiment import folders
 from experiment.config.layers import short_key
 from experiment.sweep.conducting import Ending
-from experiment.terminal import id_ranges, note, print_json, print_table, say, shown
+from experiment.terminal import counted, id_ranges, note, print_json, print_table, say, shown
 from mongo.store import shared_store
 from mongo.sweeps import Trial
 from observers.notifier import sender
@@ -106,7 +106,8 @@ def _print(sweep: Sweep, importances: dict[Any, float], files: dict[str, str]) -
         ],
     )
     counts = Counter(trial.state for trial in ranked)
-    say(f"{len(ranked):,} trials: {', '.join(f'{n:,} {state}' for state, n in counts.items())}")
+    states = ", ".join(f"{n:,} {state}" for state, n in counts.items())
+    say(f"{counted(len(ranked), 'trial')}: {states}")
     if importances:
         say()
         print_table(("parameter", "importance"), [(k, f"{x:.0%}") for k, x in importances.items()])
@@ -118,7 +119,7 @@ def _print(sweep: Sweep, importances: dict[Any, float], files: dict[str, str]) -
 
 def _verdict(sweep: Sweep) -> str:
     if not sweep.best:
-        return f"{len(sweep.trials):,} trials have ended."
+        return f"It had {counted(len(sweep.trials), 'trial')}."
     best = f"Trial {sweep.best.number} is the best"
     if not (sweep.score and sweep.confirmation):
         return f"{best}. It is not confirmed, so luck is part of its {shown(sweep.best.score)}."
@@ -127,9 +128,11 @@ def _verdict(sweep: Sweep) -> str:
     interval = f", 95% interval [{low:.6g}, {high:.6g}]" if len(fresh.seeds) > 1 else ""
     several = sum(each.state == "COMPLETED" for each in sweep.trials) > 2
     others = f", and the median completed trial {shown(sweep.median)}" * several
-    kind = "fresh seeds" if sweep.seeds_are_given else "new runs with other values of ROLLBOOK_SEED"
+    kind = counted(len(fresh.seeds), "fresh seed") + " in ROLLBOOK_SEED" * (
+        not sweep.seeds_are_given
+    )
     return (
-        f"{best}: {sweep.metric} {value:.6g}{interval}, on {len(fresh.seeds)} {kind} "
+        f"{best}: {sweep.metric} {value:.6g}{interval}, on {kind} "
         f"(run {id_ranges(fresh.run_ids)}).\n"
         f"In the search it had {shown(sweep.best.score)}{others}."
     )

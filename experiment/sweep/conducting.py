@@ -71,11 +71,11 @@ def conduct(plan: Plan, key: str, wanted: Sweep, crew: Crew) -> Ending:
         stack.callback(_quietly, lambda: sweeps.release(store, sweep, owner))
         stack.enter_context(renewing(renew))
         stops = stack.enter_context(signals.collected(*signals.stopping()))
-        if not sweep.prepared:
+        if (command := plan.definition.prepare) and command != sweep.prepared:
             plan.subject.prepare(lambda: bool(stops))
             if stops:
                 return Ending(sweep, stops[0])
-            sweeps.mark_prepared(store, sweep, owner)
+            sweeps.mark_prepared(store, sweep, owner, command)
         progress = stack.enter_context(Progress(sweep))
         driver = Driver(store, sweep, plan, crew.size, progress.trial_ended)
         progress.begin(driver, crew.size)

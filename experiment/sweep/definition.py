@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     BaseModel,
@@ -125,7 +125,15 @@ class Definition(_Section):
             raise ValueError(
                 f"{'early_terminate' if self.early_terminate else 'bayes'} needs a metric"
             )
+        seed = self.parameters.get("seed", Parameter(value=0))
+        whole = all(type(each) is int and 0 <= each < 2**32 for each in seed.values)
+        if not (seed.kind == "constant" or (seed.is_plain_choice and whole)):
+            raise ValueError("seed is not searched. List whole numbers as its values, or use seeds")
         for name, parameter in self.parameters.items():
+            if name.partition(".")[0] == "group":
+                raise ValueError(
+                    f"{name} cannot be a parameter: the sweep names each trial's group"
+                )
             if parameter.probabilities and self.method != "random":
                 raise ValueError(f"parameters.{name}.probabilities needs method: random")
         return self
@@ -141,7 +149,18 @@ class Definition(_Section):
 
     @property
     def searched(self) -> dict[str, Parameter]:
-        return {name: x for name, x in self.parameters.items() if x.kind != "constant"}
+        return {name: x for name, x in self.of_trial.items() if x.kind != "constant"}
+
+    @property
+    def seeds(self) -> list[int]:
+        """Several values of `seed` are every trial's seeds, since the luckiest is of no use."""
+        seed = self.parameters.get("seed")
+        return list(dict.fromkeys(cast(list[int], seed.values))) if seed else []
+
+    @property
+    def of_trial(self) -> dict[str, Parameter]:
+        """The parameters of which a trial has one value."""
+        return {name: x for name, x in self.parameters.items() if not (name == "seed" and x.values)}
 
     def essence(self) -> dict[str, Any]:
         """What must stay the same for earlier trials to count. A grid's values may change."""

@@ -16,6 +16,7 @@ from mongo import queue, sweeps
 from mongo.store import Store
 from mongo.sweeps import Member, Sweep, Trial
 
+_REMOVED = "Its runs were removed."
 _UNSCORED = ("FAILED", "STOPPED")
 
 
@@ -48,9 +49,12 @@ class Driver:
         if self._definition.method == "grid":
             self._lay_out_grid()
         searched = [x for x in self.trials if not (x.confirms or x.dropped)]
-        self._retries = deque(
-            x for x in searched if self._definition.method == "grid" and x.state in _UNSCORED
-        )
+        self._notice_removals()
+        self._any_completed = any(each.state == "COMPLETED" for each in searched)
+        # If nothing has worked, the fault lay with the set-up and not with the parameters.
+        repeats_failures = self._definition.method == "grid" or not self._any_completed
+        again = _UNSCORED if repeats_failures else ("STOPPED",)
+        self._retries = deque(each for each in searched if each.state in again)
         self._active = {x.number: x for x in self.trials if x.state == "RUNNING" and not x.dropped}
         self._search = Search(self._definition, searched)
         self._begun, self._confirmed = len(searched), False
@@ -77,7 +81,7 @@ class Driver:
             if len(members) == len(trial.seeds):
                 self._judge(trial, members)
             elif trial.run_ids:
-                self._end(trial, "STOPPED", "Its runs were removed.")
+                self._end(trial, "STOPPED", _REMOVED)
             else:
                 self._queue(trial)
         waiting = [x for x in self._active.values() if self._waits(x)]
@@ -100,7 +104,7 @@ class Driver:
         return all(each.status == "QUEUED" for each in members)
 
     def _lay_out_grid(self) -> None:
-        cells = {_identity(each): each for each in space.cells(self._definition.parameters)}
+        cells = {_identity(each): each for each in space.cells(self._definition.of_trial)}
         for trial in self.trials:
             if not trial.confirms:
                 dropped = cells.pop(_identity(trial.parameters), None) is None
@@ -109,6 +113,15 @@ class Driver:
                     trial.state = "STOPPED" if trial.state == "RUNNING" else trial.state
                     sweeps.save(self._store, self._sweep, trial)
         self._cells = deque(cells.values())
+
+    def _notice_removals(self) -> None:
+        """A score counts only as long as the runs behind it are there."""
+        completed = [each for each in self.trials if each.state == "COMPLETED"]
+        found = sweeps.members(self._store, map(self._token, completed))
+        for trial in completed:
+            if len(found.get(self._token(trial), [])) < len(trial.seeds):
+                trial.state, trial.scores, trial.reason = "STOPPED", [], _REMOVED
+                sweeps.save(self._store, self._sweep, trial)
 
     def _is_over(self) -> bool:
         target = self._definition.metric.target if self._definition.metric else None
@@ -124,7 +137,7 @@ class Driver:
         return not self._is_over() and (self._has_new() or bool(self._retries))
 
     def _next(self) -> Trial | None:
-        """Missing cells come before failed ones, which might fail again and end the sweep."""
+        """New trials come before repeats, which might fail again and end the sweep."""
         number = len(self.trials) + 1
         if self._has_new():
             if self._cells:
@@ -133,11 +146,12 @@ class Driver:
                 parameters, draws = self._search.suggest(number)
             self._begun += 1
             settings = self._plan.subject.settings(parameters)
-            self.trials.append(Trial(number, parameters, draws, settings, seeds_of(settings)))
+            seeds = self._definition.seeds or seeds_of(settings)
+            self.trials.append(Trial(number, parameters, draws, settings, seeds))
             return self.trials[-1]
         if self._retries:
             trial = self._again(self._retries.popleft())
-            self._search.begin(trial.number)
+            self._search.begin(trial.number, trial.draws)
             return trial
         return None
 
@@ -251,7 +265,9 @@ class Driver:
         if not trial.confirms:
             self._search.end(trial)
             self._best = sweeps.winner(self._sweep, filter(None, [self._best, trial]))
-            if state != "STOPPED":
+            self._any_completed |= state == "COMPLETED"
+            # A cell that fails again beside others that work is no news.
+            if state != "STOPPED" and not (trial.tries > 1 and self._any_completed):
                 self._failures_in_a_row = (self._failures_in_a_row + 1) * (state == "FAILED")
             if self._failures_in_a_row >= self._definition.max_failures and not self.gave_up:
                 self.gave_up = f"{self._failures_in_a_row} trials in a row have failed. {reason}"

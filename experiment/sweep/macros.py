@@ -81,6 +81,12 @@ def shown(words: Sequence[Sequence[Word]]) -> list[str]:
     return ["".join(map(text, word)) for word in words if word != ["/usr/bin/env"]]
 
 
+def variables(words: Sequence[Sequence[Word]]) -> list[str]:
+    """The values of the environment variables that the command is given."""
+    names = (part.get("macro", "") for word in words for part in word if isinstance(part, dict))
+    return [os.environ[name.removeprefix("envvar:")] for name in names if ":" in name]
+
+
 def filled(words: Sequence[Sequence[Word]], scratch: Path) -> list[str]:
     """The arguments for this machine. Any file is written into `scratch`."""
 

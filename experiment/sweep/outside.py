@@ -30,6 +30,7 @@ from mongo.spool import Spool
 from mongo.store import Document, Store
 from observers.console import Display
 from observers.recorder import Brief, Recorder
+from observers.secrets import Redactor
 from observers.transcript import Transcript
 
 MAX_METRICS = 1_000
@@ -99,7 +100,7 @@ class MetricLines:
             if self._prefix in line and (values := self._values(line)):
                 given = [values.pop(key) for key in _STEP_KEYS if _is_step(values.get(key))]
                 self._step = int(given[0]) if given else self._step + 1
-                numbers = {k: float(x) for k, x in values.items() if self._is_metric(k, x)}
+                numbers = {k: _number(x) for k, x in values.items() if self._is_metric(k, x)}
                 self.last |= numbers
                 yield self._step, numbers, {k: x for k, x in values.items() if isinstance(x, str)}
 
@@ -111,13 +112,19 @@ class MetricLines:
         except (ValueError, RecursionError):
             pass
         self.problems[f"no JSON object follows {self._prefix}"] += 1
-        return {}
+        # Python prints nan in a way that is no JSON, and no earlier value may stand for it.
+        return {name: None for name in self.last if json.dumps(name) in after}
 
     def _is_metric(self, name: str, value: Any) -> bool:
         if name not in self.last and len(self.last) >= MAX_METRICS:
             self.problems[f"a run may have {MAX_METRICS:,} metrics at most"] += 1
             return False
-        return isinstance(value, int | float)
+        return isinstance(value, int | float) or name in self.last
+
+
+def _number(value: Any) -> float:
+    """A metric that was a number, and now is null or text, has diverged."""
+    return float(value) if isinstance(value, int | float) else math.nan
 
 
 def _is_step(value: Any) -> bool:
@@ -154,11 +161,14 @@ class OutsideRun:
         self._command = macros.filled(self._program.words, spool.folder)
         self._lines, self._transcript = MetricLines(self._program.prefix), Transcript()
         self._display = Display(None if options.quiet else sys.stderr, animated=False)
+        secrets = macros.variables(self._program.words)
+        self._redact = Redactor(secrets=secrets)
         brief = Brief(
             [self._seed],
             provenance.NOTHING.code,
             pasts={self._seed: run.past},
             transcript=self._transcript,
+            secrets=secrets,
             watched_metric=run.details.meta.get("watched_metric"),
         )
         self._recorder = Recorder(store, spool, brief)
@@ -227,7 +237,7 @@ class OutsideRun:
                 f"The program was stopped after timeout_seconds, {self._program.timeout_seconds:g}."
             )
         if code:
-            ending = self._transcript.text().strip().rpartition("\n")[2][:300]
+            ending = self._redact.text(self._transcript.text()).strip().rpartition("\n")[2][:300]
             return f"The program exited with status {code}. {ending}".strip()
         if metric and metric not in last:
             hint = suggestion(metric, last) or f' Print: {self._program.prefix} {{"{metric}": 0.5}}'

@@ -1,5 +1,7 @@
 """Trials that are runs of an outside program."""
 
+import itertools
+import json
 import re
 import shlex
 import shutil
@@ -27,14 +29,17 @@ class Outside:
     def __init__(self, definition: Definition, base: Sequence[Layer], url: str | None) -> None:
         self._definition, self._base, self._url = definition, base, url
         self._template = definition.command or macros.DEFAULT_COMMAND
-        self._example = self.settings({n: x.at(0.5) for n, x in definition.parameters.items()})
-        self.takes_seed = bool(self._example.keys() & {"seed", "seeds"})
+        self._example = self.settings({n: x.at(0.5) for n, x in definition.of_trial.items()})
+        self.takes_seed = bool(definition.seeds or self._example.keys() & {"seed", "seeds"})
 
     def check(self) -> None:
         definition = self._definition
         macros.check(definition)
         refuse_overlap(Layer("", dict(definition.searched)), self._base[-1])
-        seeds_of(self._example)
+        for name, parameter in definition.of_trial.items():
+            for value in (*parameter.values, parameter.at(0), parameter.at(1)):
+                _check_storable(self._example | {name: value})
+        _check_storable(self._example)
         for key in self._example:
             if not _OUTSIDE_KEY.fullmatch(key):
                 raise InputError(f"{key!r} cannot name a parameter.")
@@ -44,7 +49,8 @@ class Outside:
             raise InputError(
                 f"flags names {key}, which is no parameter.{suggestion(key, self._example)}"
             )
-        if not definition.command and not Path(definition.program or "").is_file():
+        is_script = ("${interpreter}", "${program}") in itertools.pairwise(self._template)
+        if is_script and not (definition.prepare or Path(definition.program or "").is_file()):
             raise InputError(
                 f"There is no file {definition.program}. To train with Rollbook itself, take "
                 "program out of the sweep file."
@@ -100,6 +106,15 @@ class Outside:
 
     def close(self) -> None:
         pass
+
+
+def _check_storable(settings: Settings) -> None:
+    seeds_of(settings)
+    for key, value in settings.items():
+        text = json.dumps(value)
+        too_large = not isinstance(value, str) and re.search(r"(?<![.\d])\d{19}", text)
+        if too_large or "\\u0000" in text:
+            raise InputError(f"{key} holds a null character, or a whole number of over 18 digits.")
 
 
 def _to_stderr(text: str) -> None:

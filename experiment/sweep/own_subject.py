@@ -34,14 +34,12 @@ class Training:
     def check(self) -> None:
         """A value is refused only if it fits none of several draws of the other parameters."""
         definition = self._definition
-        if "group" in definition.parameters:
-            raise InputError("group cannot be a parameter: the sweep names each trial's group.")
         refuse_overlap(layer("sweep", dict.fromkeys(definition.searched, 0)), self._base[-1])
         if "latest" in str(merged(self._base).get("warm_start.run")).lower():
             raise InputError("In a sweep, `latest` keeps changing. Give warm_start a run's id.")
         draw = random.Random(0).random
         contexts = [
-            {name: x.at(draw() if n else 0.5) for name, x in definition.parameters.items()}
+            {name: x.at(draw() if n else 0.5) for name, x in definition.of_trial.items()}
             for n in range(_CONTEXTS)
         ]
         sound = self._first_sound(contexts)
@@ -78,12 +76,15 @@ class Training:
         return layered(self._base, layer("the sweep file", parameters))
 
     def command(self, settings: Settings, seeds: Sequence[int]) -> str:
+        if list(seeds) != list(range(seeds[0], seeds[0] + len(seeds))):
+            return " && ".join(self.command(settings, [seed]) for seed in seeds)
         settings = settings | {"seed": seeds[0], "seeds": len(seeds)}
         words = (f"{short_key(key)}={as_text(value)}" for key, value in settings.items())
         return f"{program()} with {shlex.join(words)}"
 
     def queue(self, settings: Settings, seeds: Sequence[int], group: str, options: Options) -> None:
-        job = self._job(settings | {"seed": seeds[0], "seeds": len(seeds), "group": group})
+        job = self._job(settings | {"seed": seeds[0], "seeds": 1, "group": group})
+        job = replace(job, seeds=list(seeds))
         try:
             launch(
                 job, replace(options, queue=True, quiet=True, notifies=False, standby=self._standby)

@@ -8,7 +8,7 @@ from typing import Self
 from rich.text import Text
 
 from experiment.sweep.driver import Driver
-from experiment.terminal import id_ranges, program, safe, shown
+from experiment.terminal import counted, id_ranges, program, safe, shown
 from mongo.sweeps import Sweep, Trial
 from observers.console import Display
 
@@ -30,12 +30,12 @@ class Progress:
 
     def begin(self, driver: Driver, workers: int) -> None:
         self._driver, sweep = driver, self._sweep
-        facts = [f"{driver.total:,} trials" if driver.total else "no limit on trials"]
+        facts = [counted(driver.total, "trial") if driver.total else "no limit on trials"]
         facts += [f"{driver.ended:,} done"] if driver.trials else []
         facts += [f"{'maximising' if sweep.maximises else 'minimising'} {sweep.metric}"] * bool(
             sweep.metric
         )
-        facts += [f"{workers} worker{'s' * (workers != 1)}"]
+        facts += [counted(workers, "worker")]
         verb = "Continuing" if driver.trials else "Starting"
         self._say(f"{verb} the sweep {sweep.name}: {', '.join(facts)}.")
         if driver.ended == driver.total:

@@ -45,10 +45,12 @@ class Search:
         draws = self.begin(number)
         return {
             name: x.values[int(draws[name])] if x.is_plain_choice else x.at(draws.get(name, 0))
-            for name, x in self._definition.parameters.items()
+            for name, x in self._definition.of_trial.items()
         }, draws
 
-    def begin(self, number: int) -> dict[str, float]:
+    def begin(self, number: int, draws: dict[str, float] | None = None) -> dict[str, float]:
+        if draws:
+            self._study.enqueue_trial(draws)
         self._open[number] = self._study.ask(self._space)
         return self._open[number].params
 
@@ -63,9 +65,7 @@ class Search:
         self._study.tell(self._open.pop(trial.number), trial.score, state)
 
     def _restore(self, trial: Trial) -> None:
-        if self._space:
-            self._study.enqueue_trial(trial.draws)
-        self.begin(trial.number)
+        self.begin(trial.number, trial.draws)
         for rung, score in enumerate(trial.rungs):
             self.prunes(trial.number, rung, score)
         if trial.state != "RUNNING":

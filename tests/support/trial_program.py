@@ -15,6 +15,8 @@ score = draw if "noise" in given else float("nan") if mode == "nan" else x
 for step in range(0 if mode == "silent" else int(given.get("reports", 1))):
     print("ROLLBOOK_METRICS:", json.dumps({"score": score, "step": 10 * step}))
     time.sleep(float(given.get("pause", 0)))
+if mode in ("null", "bare"):
+    print('ROLLBOOK_METRICS: {"score": %s}' % ("null" if mode == "null" else "nan"))
 if mode == "hang" and not os.path.exists("go-on"):
     subprocess.run([sys.executable, "-c", "import time; time.sleep(600)"])
 if mode == "crash" and not os.path.exists("mended"):

@@ -137,6 +137,7 @@ def test_bad_input_is_refused_before_anything_is_written(store, db):
         ({"command": ["true", "${args}", "${envvar:UNSET_HERE}"]}, (), "UNSET_HERE"),
         ({"command": ["true", "${args}", "--token=a1b2c3d4e5"]}, (), "secret"),
         ({"flags": {"y": "--y"}}, (), "flags names y"),
+        ({}, ("with", "big=99999999999999999999"), "18 digits"),
         ({}, ("with", "x=2"), "x is searched"),
         ({}, ("with", "seeds=0"), "seeds must be"),
         ({}, ("--gpus=1",), "need --ray"),
@@ -144,6 +145,46 @@ def test_bad_input_is_refused_before_anything_is_written(store, db):
     ]:
         assert cause in refused("sweep", outside(parameters=x, **content), *words)
     assert db.list_collection_names() == []
+
+
+def test_cells_that_keep_failing_neither_win_nor_stop_a_rerun(store):
+    file = outside(parameters=values(mode=["null", "fine", "bare"]), max_failures=2)
+    for _ in range(2):
+        result = sweep(file, "--confirm=1")
+        assert (states(result), result["score"]) == (["FAILED", "COMPLETED", "FAILED"], 0)
+
+
+def test_a_random_search_repeats_its_trials_if_none_worked_or_runs_were_removed(store):
+    file = outside(method="random", run_cap=2, parameters={"x": {"min": 0.0, "max": 1.0}})
+    failed = sweep(file, *CHEAP, "with", "mode=crash", status=1)["trials"]
+    Path("mended").touch()
+    mended = sweep(file, *CHEAP, "with", "mode=crash")["trials"]
+    assert [each["score"] for each in mended] == [each["parameters"]["x"] for each in failed]
+    call("rm", 4, "--yes")
+    assert [x["run_ids"] for x in sweep(file, *CHEAP, "with", "mode=crash")["trials"]] == [[3], [5]]
+
+
+def test_listed_seeds_are_averaged_and_a_variable_stays_out_of_the_record(store, monkeypatch):
+    monkeypatch.setenv("WHERE", "a-private-place")
+    command = ["${interpreter}", "${program}", "--at=${envvar:WHERE}", "${args}"]
+    file = outside(parameters=values(x=[1], seed=[42, 7]), command=command)
+    result = sweep(file, "--confirm=1")
+    assert ([x["seeds"] for x in result["trials"]], result["confirmation"]["seeds"]) == (
+        [[42, 7]],
+        [43],
+    )
+    assert '"--at=[redacted]", "--x=1", "--seed=7"' in analysis.load(2)[0].output
+
+
+def test_a_program_behind_a_wrapper_gets_time_to_end(store):
+    Path("slow.py").write_text(
+        "import signal, sys, time\n"
+        "def save(*_): time.sleep(0.3); open('saved', 'w'); sys.exit()\n"
+        "signal.signal(signal.SIGTERM, save); time.sleep(60)\n"
+    )
+    command = ["sh", "-c", f"{sys.executable} slow.py; true", "${args}"]
+    sweep(outside(parameters=values(x=[1]), command=command, timeout_seconds=2), status=1)
+    assert Path("saved").exists()
 
 
 def test_removing_every_run_forgets_the_sweep_and_other_settings_make_another(store):

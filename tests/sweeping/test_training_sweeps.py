@@ -86,6 +86,8 @@ def test_a_batch_runs_in_order_and_a_rerun_does_only_what_is_left(store, db):
     assert [job["status"] for job in second] == ["SKIPPED", "COMPLETED", "SKIPPED", "SKIPPED"]
     assert [job["result"] for job in second] == [job["result"] for job in first]
     assert db.runs.count_documents({}) == 4
+    changed = batch(base=f"with {short} algo.lr=0.01", more=["with", *SHORT, "warm_start=base"])
+    assert [job["run_ids"] for job in call(*changed).json] == [[5], [6]]
 
 
 def test_a_batch_checks_every_job_before_the_first_runs(store, db):

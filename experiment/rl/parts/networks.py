@@ -80,7 +80,14 @@ class Network(nn.Module):
             kernel, stride = (self.config.kernel_size,) * 2, self.config.stride
             for filters in self.config.channels:
                 x = activation(
-                    nn.Conv(filters, kernel, stride, "VALID", kernel_init=hidden_init)(x)
+                    nn.Conv(
+                        filters,
+                        kernel,
+                        stride,
+                        "VALID",
+                        kernel_init=hidden_init,
+                        conv_general_dilated=_convolved,
+                    )(x)
                 )
         if self.config._torso:
             x = self.config._torso()(x)
@@ -90,6 +97,21 @@ class Network(nn.Module):
         for units in self.config.hidden:
             x = activation(nn.Dense(units, kernel_init=hidden_init)(x))
         return nn.Dense(self.outputs, kernel_init=_scaled_normal(self.output_gain))(x)
+
+
+def _convolved(x: Array, kernel: Array, strides: Any, *rest: Any, **options: Any) -> Array:
+    """On a CPU, patches times a matrix: XLA's gradient of a convolution is many times slower."""
+    if jax.default_backend() != "cpu":
+        return jax.lax.conv_general_dilated(x, kernel, strides, *rest, **options)
+    rows, columns = (x.shape[1 + n] - kernel.shape[n] + 1 for n in (0, 1))
+    wide = jnp.concatenate(
+        [x[:, :, j : j + columns : strides[1]] for j in range(kernel.shape[1])], -1
+    )
+    patches = jnp.concatenate(
+        [wide[:, i : i + rows : strides[0]] for i in range(kernel.shape[0])], -1
+    )
+    product = jax.lax.collapse(patches, 0, 3) @ jax.lax.collapse(kernel, 0, 3)
+    return product.reshape(*patches.shape[:3], -1)
 
 
 def _as_images(x: Array, config: NetConfig) -> Array:
