@@ -20,6 +20,7 @@ from experiment.rl.games.arena import BOTH
 from experiment.run import executables
 from experiment.run.results import Results
 from experiment.run.stored_players import StoredPlayer
+from experiment.run.workload import prng_for
 from experiment.terminal import id_ranges, note, print_json, print_table, say
 from mongo.files import File
 
@@ -43,7 +44,11 @@ def play(args: Namespace, named: Sequence[StoredPlayer | str], changes: Mapping[
     executables.use_jax_cache()
     stored = [each for each in named if not isinstance(each, str)]
     env, game = players.game_for(stored, changes, trust=args.yes)
-    referee = Referee(game, args.games, args.seed, args.openings)
+    code = [
+        env.name,
+        *(x.source[a][b] for x in stored for a, b in (("algo", "name"), ("net", "kind"))),
+    ]
+    referee = Referee(game, args.games, args.seed, args.openings, prng_for(code))
     table = _table(referee, players.loaded(game, named, sampled=args.sampled), args.choices)
     is_matrix = bool(args.choices) or len(named) > 2
     if args.replay if is_matrix else args.out:

@@ -88,7 +88,7 @@ _GAME = {
     "algo.rollout_steps": 16,
     "algo.epochs": 2,
     "algo.minibatches": 8,
-    "algo.entropy_coef": 0.05,
+    "algo.entropy_coef": 0.1,
     "net.hidden": [128, 128],
     "net.activation": "relu",
 }
@@ -121,7 +121,20 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("ppo", "pricing"): _CONTINUOUS
     | {"steps": 200_000, "algo.gamma": 0.9, "algo.normalise_observations": False},
     ("ppo", "pgx/tic_tac_toe"): _GAME | {"algo.entropy_coef": 0.15, "algo.epsilon": 0.1},
-    ("ppo", "pgx/connect_four"): _GAME,
+    ("ppo", "pgx/connect_four"): _GAME
+    | {
+        "steps": 12_000_000,
+        "eval.every": 1_000_000,
+        "checkpoint.policy_every": 2_000_000,
+        "algo.lr": _annealed(3e-3),
+        "algo.gamma": 0.9,
+        "algo.gae_lambda": 0.8,
+        "algo.epochs": 1,
+        "algo.entropy_coef": "linear(0.15, 0.08)",
+        # A filter of this size sees a whole line of four.
+        "net": {"kind": "cnn", "kernel_size": 4, "channels": [32], "hidden": [64]},
+        "play.pool_share": 0.0,
+    },
     ("ppo", "pgx/kuhn_poker"): _GAME
     | {
         "steps": 10_000_000,

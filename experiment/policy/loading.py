@@ -75,8 +75,10 @@ def fitted(learner: SingleAgent, arrays: checkpoints.Arrays) -> PyTree:
             )
         return jnp.asarray(arrays[name])
 
-    shapes = jax.eval_shape(lambda: learner.export(learner.init(jax.random.key(0))))
-    return jax.tree.map_with_path(stored, shapes["policy"])
+    def fresh(key: Array) -> PyTree:
+        return learner.actor.fresh(key, learner.env.start(key, 1)[1])
+
+    return jax.tree.map_with_path(stored, jax.eval_shape(fresh, jax.random.key(0)))
 
 
 def check_trust(run: Stored, *, trust: bool) -> None:

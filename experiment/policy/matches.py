@@ -30,6 +30,7 @@ class Referee:
     """In each match."""
     seed: int
     openings: int
+    prng: str
 
     def seats(self, first: Player, second: Player) -> list[int]:
         """Those that the first player can take against the second."""
@@ -54,7 +55,7 @@ class Referee:
         for seat, count in zip(seats, counts, strict=True):
             moves, weights, chosen = _seated(first, second, choices, seat)
             program, width = _program(self.game, moves), min(counts[0], _GAMES_AT_ONCE)
-            key = jax.random.fold_in(jax.random.key(self.seed), 2 * number + seat)
+            key = jax.random.fold_in(jax.random.key(self.seed, impl=self.prng), 2 * number + seat)
             batches = [
                 program(weights, self.openings, jax.random.fold_in(key, n), chosen, width)
                 for n in range(-(-count // width))
@@ -91,7 +92,7 @@ class Referee:
             return path.read_bytes()
 
     def _states(self, moves: tuple[Move, ...], weights: PyTree, chosen: PyTree) -> Iterator[PyTree]:
-        start_key, key = jax.random.split(jax.random.key(self.seed))
+        start_key, key = jax.random.split(jax.random.key(self.seed, impl=self.prng))
         advanced = jax.jit(functools.partial(match.advanced, self.game, moves))
         now = match.begun(self.game, start_key, 1, chosen)
         for _ in range(video.MAX_FRAMES):

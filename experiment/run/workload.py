@@ -48,17 +48,22 @@ def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> F
         config.parallel == "auto" and jax.default_backend() != "cpu" and not hosted
     )
     devices = jax.local_device_count()
-    # Philox compiles in half the time, but it cannot be sharded, and users' code may call
-    # jax.random.poisson, which needs Threefry.
     traced = (*config.agent_code(), "" if hosted else config.env.name)
-    users = any(map(user_code.is_reference, traced))
-    philox = not (users or vectorised) and jax.default_backend() == "cpu"
     return Form(
         hyper=tuple(config.inputs()),
-        prng="philox2x32" if philox else "threefry2x32",
+        prng="threefry2x32" if vectorised else prng_for(traced),
         lanes=-(-max(seeds, job.lanes) // devices) * devices if vectorised else 0,
         warm_start=job.initial_policy is not None,
     )
+
+
+def prng_for(traced: Iterable[str]) -> str:
+    """For programs that are not sharded, given the names of the code in them.
+
+    Philox compiles in half the time, but users' code may call jax.random.poisson, which lacks it.
+    """
+    ours = not any(map(user_code.is_reference, traced))
+    return "philox2x32" if ours and jax.default_backend() == "cpu" else "threefry2x32"
 
 
 def workers_for(form: Form, seeds: int) -> int:

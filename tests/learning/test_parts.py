@@ -10,6 +10,7 @@ from experiment.rl.agents.ppo import clipped_surrogate
 from experiment.rl.envs.base import Box, Discrete, Observation, Outcome
 from experiment.rl.parts.distributions import Categorical, Gaussian, sampling_noise
 from experiment.rl.parts.minibatches import minibatch_indices
+from experiment.rl.parts.networks import NetConfig, Network
 from experiment.rl.parts.normalise import Moments
 from experiment.rl.parts.returns import generalised_advantage
 from experiment.rl.parts.rollout import Rollout, episode_metrics
@@ -117,3 +118,13 @@ def test_schedules(text, expected):
         schedule.at(np.array([0, 25, 50, 100, 200]), 100), expected, atol=1e-7
     )
     assert parse_schedule(str(schedule)) == schedule
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (4, 3), (1, 2)])
+def test_convolving_by_patches_is_xlas_convolution(kernel, stride, monkeypatch):
+    net = Network(NetConfig(kind="cnn", kernel_size=kernel, stride=stride, channels=(3,)), 2, 1.0)
+    images = jax.random.normal(jax.random.key(0), (2, 9, 11, 2))
+    params = net.init(jax.random.key(1), images)
+    on_cpu = net.apply(params, images)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    np.testing.assert_allclose(on_cpu, net.apply(params, images), atol=1e-5)

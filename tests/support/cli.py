@@ -129,7 +129,7 @@ def bits(run_id, url=None):
         for name, points in runs.series()[run_id].items()
         if not name.startswith("time/")
     }
-    assert "loss/value" in found or "train/reward" in found
+    assert any(name.startswith("train/") for name in found)
     for name in ("policy.npz", "best_policy.npz"):
         arrays = checkpoints.load_export(runs[0].artifacts[name].data)
         found |= {f"{name} {path}": array.tobytes() for path, array in arrays.items()}
