@@ -9,14 +9,16 @@ import pyspiel
 import pytest
 from open_spiel.python import policy as spiel_policy
 from open_spiel.python.algorithms import exploitability as spiel
-from support.games import Nim
+from support.cli import ROOT
 
+from experiment.config import user_code
 from experiment.rl.games import kuhn, match, pgx_game, players
 from experiment.rl.games.arena import Arena, Bench
 from experiment.rl.games.blocker import Blocker, Field
 from experiment.rl.games.pgx_game import Pgx
 from experiment.rl.parts.rollout import Position, collect
 
+Nim = user_code.load(f"{ROOT}/examples/nim.py:Nim")
 KEY = jax.random.key(0)
 NO_CHOICE = jnp.zeros(2, int)
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from support.cli import ENVS, bits, call, refused, train
+from support.cli import ROOT, bits, call, refused, train
 
 import analysis
 from experiment.config import catalogue
@@ -19,7 +19,7 @@ from experiment.rl.learners import bursts
 from experiment.rl.parts.rollout import Rollout
 from experiment.run import checkpoints
 
-NIM = f"env={ENVS.with_name('games.py')}:Nim"
+NIM = f"env={ROOT}/examples/nim.py:Nim"
 SMALL = ("net.hidden=[8]", "algo.num_envs=8", "algo.rollout_steps=8", "algo.epochs=1")
 KEY = jax.random.key(0)
 
