@@ -112,11 +112,7 @@ class GameConfig(Config):
     play: PlayConfig = PlayConfig()
 
     def static(self) -> dict[str, Any]:
-        return (
-            super().static()
-            | self.play.model_dump(mode="json", exclude={"attack_share"})
-            | {"order": list(self.play.policies)}
-        )
+        return super().static() | self.play.model_dump(mode="json", exclude={"attack_share"})
 
     def inputs(self) -> dict[str, Hyper]:
         return super().inputs() | self.play.inputs()

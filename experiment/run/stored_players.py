@@ -73,7 +73,8 @@ def find(text: str, url: str | None) -> StoredPlayer:
         for n in range(policy["copies"])
         if policy["start"] == "fresh" or policy["source"]
     }
-    main = next(name for name, policy in networks.items() if policy["learns"] != "never")
+    entry = summary.config["play"]["main"]
+    main = f"{entry}1" if summary.config["play"]["policies"][entry]["copies"] > 1 else entry
     if (name := parts["name"] or main) not in networks:
         near = suggestion(name, networks)
         raise InputError(

@@ -50,7 +50,11 @@ def test_a_population_learns_in_turns_then_is_attacked_and_resumes_in_mid_burst(
     settings += ("play.policies.adversary.copies=2", "play.policies.victim.against.pool=0.5")
     settings += ("play.snapshot_every=2", "play.pool_size=3", "play.pool_draw=winners")
     settings += ("algo.reuse=2", "algo.epsilon=0.1", "checkpoint.policy_every=64")
-    (whole,), (parts,) = train(*settings), train(*settings, "supervisor.fresh_process_every=11")
+    (whole,), (parts,) = (
+        train(*settings),
+        train(*settings, "supervisor.fresh_process_every=11", options=["--queue"]),
+    )
+    call("resume", parts)  # From the stored config, whose keys are in another order.
     losses = (
         analysis.load(whole).metrics().set_index("step").filter(like="/value").filter(like="loss")
     )

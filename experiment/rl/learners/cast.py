@@ -33,7 +33,7 @@ class Role:
 def roles(config: PlayConfig, game: Game) -> dict[str, Role]:
     """The policies in order, and then any scripted player that only an `against` names."""
     cast: dict[str, Role] = {}
-    for entry, policy in config.policies.items():
+    for entry, policy in config.in_order():
         for name in copies_of(entry, policy):
             if name in cast:
                 raise InputError(f"Two policies are named {name}.")
@@ -86,7 +86,7 @@ def _opponents(
         alone = {"self": 1 - config.pool_share, "pool": config.pool_share}
         weights = weights or (alone if role.seat == BOTH else {"normal": 1.0})
     chances: dict[str, float] = {}
-    for given, weight in weights.items():
+    for given, weight in sorted(weights.items()):
         word = {"self": role.name, "pool": role.name + POOL}.get(given, given)
         name, suffix = word.removesuffix(POOL), POOL * word.endswith(POOL)
         if not (found := [x for x in cast.values() if name in (x.name, x.entry)]):

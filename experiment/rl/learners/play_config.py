@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from experiment.rl.parts.schedules import Schedule
 from experiment.rl.settings import AnyCase, Flag, Hyper, Range, Settings, Whole
@@ -52,7 +52,9 @@ class PlayConfig(Settings):
     """Who plays whom, and who learns when."""
 
     policies: dict[str, PolicyConfig] = Field(default_factory=lambda: {"main": PolicyConfig()})
-    """By name; the first that learns gives the run its result"""
+    """By name"""
+    main: str | None = None
+    """The policy that gives the run its result; by default the first that learns"""
     pool_share: float = Field(0.5, ge=0, le=1)
     """In self-play, the share of games against past snapshots instead of the present self"""
     pool_size: Whole = Field(8, ge=1, le=1_000)
@@ -81,6 +83,21 @@ class PlayConfig(Settings):
         if self.burst_factor != 1 and not (self.burst and self.burst_factor >= 1.001):
             raise ValueError("play.burst_factor must be 1, or at least 1.001 with a play.burst.")
         return self
+
+    @field_validator("main")
+    @classmethod
+    def _first_that_learns(cls, main: str | None, info: ValidationInfo) -> str | None:
+        """It is recorded, because a stored config does not keep the order of its keys."""
+        learning = [
+            name for name, x in info.data.get("policies", {}).items() if x.learns != "never"
+        ]
+        if main not in (None, *learning):
+            raise ValueError(f"must name a policy that learns: {', '.join(learning)}")
+        return main or next(iter(learning), None)
+
+    def in_order(self) -> list[tuple[str, PolicyConfig]]:
+        """The main one, and then the others by name."""
+        return sorted(self.policies.items(), key=lambda each: (each[0] != self.main, each[0]))
 
     def inputs(self) -> dict[str, Hyper]:
         """What the program is told in each iteration."""
