@@ -9,6 +9,7 @@ from experiment.errors import InputError, suggestion
 from experiment.rl.agents.a2c import A2CConfig
 from experiment.rl.agents.base import Agent, AgentConfig
 from experiment.rl.agents.dqn import DQNConfig
+from experiment.rl.agents.metagenrl_config import MetaGenRLConfig
 from experiment.rl.agents.ppo import PPOConfig
 from experiment.rl.agents.qtable import QTableConfig
 from experiment.rl.agents.reinforce import ReinforceConfig
@@ -25,6 +26,7 @@ ALGOS: dict[str, type[AgentConfig]] = {
     "sac": SACConfig,
     "td3": TD3Config,
     "qtable": QTableConfig,
+    "metagenrl": MetaGenRLConfig,
 }
 
 

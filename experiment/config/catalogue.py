@@ -1,14 +1,18 @@
 """The environments that a config can name, and the learner that it describes."""
 
 import dataclasses
+import re
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
+import jax
 
 from experiment.config import agents, arguments, games, makers, user_code
 from experiment.config.schema import Config, EnvConfig, GameConfig
 from experiment.errors import InputError, suggestion
+from experiment.rl.agents.metagenrl import MetaAgent
+from experiment.rl.agents.metagenrl_config import MetaGenRLConfig
 from experiment.rl.envs import gymnasium_env
 from experiment.rl.envs.auto_reset import AutoReset
 from experiment.rl.envs.base import Environment, Vector
@@ -21,10 +25,12 @@ from experiment.rl.envs.gymnax_env import (
     is_gymnax,
 )
 from experiment.rl.envs.pricing import Pricing
-from experiment.rl.learners.self_play import SelfPlay
+from experiment.rl.envs.reaching import Arm, PointMass
+from experiment.rl.learner import Learner
+from experiment.rl.learners.population import Group, Population
 from experiment.rl.learners.single import SingleAgent
 
-OUR_ENVS = {"pricing": Pricing}
+OUR_ENVS = {"pricing": Pricing, "point_mass": PointMass, "arm": Arm}
 
 
 def env_names() -> list[str]:
@@ -52,25 +58,55 @@ def full_env_name(name: object) -> str:
 
 
 def is_built_in(config: Config) -> bool:
-    """Whether all that the config runs is our code and gymnax's."""
-    return not (config.env.name.startswith(makers.PREFIX) or names_users_code(config))
+    """Whether all that the config runs is our code, gymnax's and pgx's."""
+    names = (*config.env_names(), *config.agent_code())
+    return not any(user_code.is_reference(x) or x.startswith(makers.PREFIX) for x in names)
 
 
-def names_users_code(config: Config) -> bool:
-    return any(map(user_code.is_reference, (config.env.name, *config.agent_code())))
+def hosts_of(learner: Learner[Any]) -> list[gymnasium_env.Host]:
+    """What runs those of its environments that are Python simulators."""
+    singles = (
+        [x.single for x in learner.groups.values()]
+        if isinstance(learner, Population)
+        else [learner]
+    )
+    envs = (getattr(each, "env", None) for each in singles)
+    return [env.host for env in envs if isinstance(env, gymnasium_env.Gymnasium)]
 
 
-def host_of(learner: SingleAgent | SelfPlay) -> gymnasium_env.Host | None:
-    """What runs the environment, if that is a Python simulator."""
-    env = getattr(learner, "env", None)
-    return env.host if isinstance(env, gymnasium_env.Gymnasium) else None
-
-
-def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> SingleAgent | SelfPlay:
+def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> Learner[Any]:
     """With several cores, Python simulators may run in other processes."""
     if isinstance(config, GameConfig):
         return games.build_self_play(config)
-    return build_single(config, Demand(seeds, config.algo.num_envs, cores))
+    demand = Demand(seeds, config.algo.num_envs, cores)
+    if population := config.population:
+        return _population(config, population, demand)
+    return build_single(config, demand)
+
+
+def _population(config: Config, algo: MetaGenRLConfig, demand: Demand) -> Population:
+    if algo.devices > jax.local_device_count():
+        raise InputError(
+            f"algo.devices is {algo.devices}, but there are {jax.local_device_count()}. On a CPU, "
+            f"set XLA_FLAGS=--xla_force_host_platform_device_count={algo.devices}."
+        )
+    groups: dict[str, Group] = {}
+    for name, size in algo.agents_by_env.items():
+        env = config.env if name == config.env.name else EnvConfig(name=name)
+        try:
+            single = build_single(config.model_copy(update={"env": env}), demand)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        agent = dataclasses.replace(cast(MetaAgent, single.agent), in_population=True)
+        group = Group(dataclasses.replace(single, agent=agent), size, bool(hosts_of(single)))
+        if groups.setdefault(group_name(name), group) is not group:
+            raise InputError(f"Two of algo.envs are named {group_name(name)}.")
+    return Population(algo, groups)
+
+
+def group_name(env_name: str) -> str:
+    """As metrics and stored weights name an environment of a population."""
+    return re.split("[/:]", env_name)[-1]
 
 
 def build_single(config: Config, demand: Demand | None = None) -> SingleAgent:

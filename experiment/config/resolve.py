@@ -12,6 +12,7 @@ from experiment.config import agents, catalogue, games, presets
 from experiment.config.layers import RECORD, Layer, layer, merged, nested
 from experiment.config.schema import Config, GameConfig
 from experiment.errors import InputError
+from experiment.rl.agents.metagenrl_config import MetaGenRLConfig
 from experiment.rl.learners.play_config import PolicyConfig
 
 _DEFAULTS = Layer("default", {"algo.name": "ppo", "env.name": "gymnax/CartPole-v1"})
@@ -57,6 +58,9 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
             raise InputError(f"There is no key {key}.")
     algo = agents.full_algo_name(chosen["algo.name"][0])
     env = catalogue.full_env_name(chosen["env.name"][0])
+    derived: dict[str, Any] = {}
+    if algo == "metagenrl":
+        env, derived = _meta_environments(chosen, env)
     # A record is complete. A setting that is newer than it takes its default, not a tuned value.
     tuned = {} if layers and layers[0].origin == RECORD else presets.tuned(algo, env)
     settings = merged([_DEFAULTS, layer("tuned preset", tuned), *layers])
@@ -66,11 +70,34 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
     if "play" not in schema.model_fields and any(_within(key, "play") for key in values):
         raise InputError(f"play.* and its presets need a two-player game, and {env} is none.")
     try:
-        config = schema.model_validate(nested(values | {"algo.name": algo, "env.name": env}))
+        config = schema.model_validate(
+            nested(values | {"algo.name": algo, "env.name": env, **derived})
+        )
     except ValidationError as failure:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(_explained(errors[0], schema, origins)) from None
     return Resolved(config, origins)
+
+
+def _meta_environments(chosen: dict[str, tuple[Any, str]], env: str) -> tuple[str, dict[str, Any]]:
+    """In meta-training `env` is the first of `algo.envs`, and either gives the other."""
+    is_named, listed = chosen["env.name"][1] != _DEFAULTS.origin, chosen.get("algo.envs", [None])[0]
+    trains = chosen.get("algo.objective", [None])[0] is None
+    if listed is None:
+        listed = [env] if is_named and trains else MetaGenRLConfig.model_fields["envs"].default
+    if isinstance(listed, str):  # As in [Pendulum-v1,arm], which is no literal.
+        listed = [each.strip(" '\"") for each in listed.strip("[]").split(",")]
+    if not (isinstance(listed, list | tuple) and listed):
+        raise InputError(
+            "algo.envs must be a list of environments, such as [Pendulum-v1,point_mass]."
+        )
+    envs = list(map(catalogue.full_env_name, listed))
+    if is_named and trains and env != envs[0]:
+        raise InputError(
+            f"Meta-training runs on algo.envs, so env={env} has no place. To train one agent "
+            "there, set algo.objective."
+        )
+    return env if is_named else envs[0], {"algo.envs": envs}
 
 
 @functools.cache

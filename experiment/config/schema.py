@@ -1,11 +1,12 @@
 """The whole config of a launch."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, JsonValue, SerializeAsAny, field_validator, model_validator
 
 from experiment.config.warm_start import WarmStartConfig
 from experiment.rl.agents.base import AgentConfig
+from experiment.rl.agents.metagenrl_config import MetaGenRLConfig
 from experiment.rl.learners.play_config import PlayConfig
 from experiment.rl.learners.single import EvalConfig
 from experiment.rl.parts.networks import NetConfig
@@ -100,6 +101,20 @@ class Config(Settings):
     def inputs(self) -> dict[str, Hyper]:
         """The settings that the programs are given in each iteration."""
         return self.algo.hyperparameters()
+
+    @property
+    def population(self) -> MetaGenRLConfig | None:
+        """The algorithm's settings, if the run is meta-training."""
+        is_meta = isinstance(self.algo, MetaGenRLConfig) and self.algo.objective is None
+        return cast(MetaGenRLConfig, self.algo) if is_meta else None
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether one seed's state is spread over several devices."""
+        return self.population is not None and self.population.devices > 1
+
+    def env_names(self) -> tuple[str, ...]:
+        return self.population.envs if self.population else (self.env.name,)
 
     def agent_code(self) -> list[str]:
         """The names of every algorithm and kind of network that the run uses."""

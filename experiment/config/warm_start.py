@@ -6,6 +6,7 @@ from typing import Any, Self
 from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
+from experiment.config.sources import Source
 from experiment.errors import InputError
 from experiment.rl.settings import Settings, Whole
 
@@ -21,6 +22,8 @@ class WarmStartConfig(Settings):
     """last, best, or the step of a policy in that run's history"""
     parts: dict[str, str] | None = None
     """Which weights, as [actor], or as {ours: theirs}; by default all"""
+    sources: tuple[Source, ...] = ()
+    """For a population: runs to restore from, each with run, parts, start, count and stop"""
 
     @field_validator("parts", mode="before")
     @classmethod

@@ -26,7 +26,7 @@ from mongo.control import Stored
 from mongo.selectors import Selector
 from mongo.store import shared_store
 
-_CODE_KEYS = ("algo.name", "env.name", "net.kind")
+_CODE_KEYS = ("algo.name", "env.name", "net.kind", "algo.envs")
 
 
 class Policy:

@@ -28,7 +28,10 @@ class Tick(NamedTuple):
 
 
 class Learner(Protocol[State]):
-    """One seed and one iteration, as pure functions of a pytree."""
+    """One seed and one iteration, as pure functions of a pytree.
+
+    One that is spread over devices also has `placement(state)`, which gives each array's sharding.
+    """
 
     @property
     def env_steps_per_iteration(self) -> int:

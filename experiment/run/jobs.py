@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from experiment.config.layers import Layer, layer, merged
+from experiment.errors import InputError
 from experiment.run.messages import Job
 
 RUN_PLAYER = re.compile(r"(?P<run>\d+|latest)(?::(?P<name>\w+))?(?:@(?P<which>[\w.]+))?")
@@ -12,30 +13,70 @@ RUN_PLAYER = re.compile(r"(?P<run>\d+|latest)(?::(?P<name>\w+))?(?:@(?P<which>[\
 
 
 def job_from(layers: Sequence[Layer], url: str | None, *, trains: bool = True) -> Job:
-    """For a warm start, this pins the parent to its id and fetches its policy."""
-    settings, policy = {key: value for key, (value, _) in merged(layers).items()}, None
-    if settings.get("warm_start.run") is not None:
-        from experiment.run.parents import policy_of
-        from mongo.opening import open_run
+    """Runs that it starts from are pinned to their ids, and their weights are fetched."""
+    settings = {key: value for key, (value, _) in merged(layers).items()}
+    wanted = (settings.get("warm_start.run") is not None, _sources(settings), _objective(settings))
+    starts = {key: x for key, x in settings.items() if _names_run(key, x)}
+    if not (any(wanted) or starts):
+        return Job([(*each,) for each in layers], trains=trains)
+    from experiment.run import checkpoints, histories, parents, stored_players
 
-        store, parent = open_run(url, str(settings["warm_start.run"]))
-        policy = policy_of(store, parent.id, settings.get("warm_start.policy", "last"))
+    found = [stored_players.started(key, str(text), url) for key, text in starts.items()]
+    found += [histories.objective_of(text, url) for text in filter(None, [_objective(settings)])]
+    if sources := _sources(settings):
+        plain = {"warm_start.run": None, "warm_start.parts": None, "warm_start.policy": "last"}
+        found += [(plain, {})] if _is_population(settings) else []
+        found.append(histories.restored(sources, url))
+    if wanted[0] and not _is_population(settings):
+        parent, arrays = parents.warm_start(settings, url)
+        found.append(({"warm_start.run": parent.id}, arrays))
         # Weights of the same shapes compute something else under another activation.
-        inherited = Layer("parent run", {"net.activation": parent.config["net"]["activation"]})
-        layers = [inherited, *layers, Layer("command line", {"warm_start.run": parent.id})]
-    if starts := {key: x for key, x in settings.items() if _names_run(key, x)}:
-        from experiment.run.stored_players import with_starts
-
-        pinned, policy = with_starts(starts, policy, url)
-        layers = [*layers, layer("parent run", pinned)]
+        layers = [
+            Layer("parent run", {"net.activation": parent.config["net"]["activation"]}),
+            *layers,
+        ]
+    layers = [*layers, layer("parent run", *(pinned for pinned, _ in found))]
+    exports = {f"initial/{path}": x for _, arrays in found for path, x in arrays.items()}
+    policy = checkpoints.export_files(exports, 0)["initial"]
     return Job([(*each,) for each in layers], trains=trains, initial_policy=policy)
+
+
+def _objective(settings: Mapping[str, Any]) -> str | None:
+    text, algo = (str(settings.get(key)).lower() for key in ("algo.objective", "algo.name"))
+    return text if algo == "metagenrl" and RUN_PLAYER.fullmatch(text) else None
+
+
+def _is_population(settings: Mapping[str, Any]) -> bool:
+    return (
+        str(settings.get("algo.name")).lower() == "metagenrl"
+        and settings.get("algo.objective") is None
+    )
+
+
+def _sources(settings: Mapping[str, Any]) -> list[Any]:
+    """For a population, `warm_start=12` is short for one source."""
+    prefix = "warm_start.sources."
+    one = {key.removeprefix(prefix): x for key, x in settings.items() if key.startswith(prefix)}
+    given = one or settings.get("warm_start.sources") or []
+    sources = given if isinstance(given, list) else [given]
+    if not _is_population(settings) or settings.get("warm_start.run") is None:
+        return sources
+    if settings.get("warm_start.policy", "last") != "last":
+        raise InputError("A population chooses from a history with warm_start.sources.")
+    parts = {"parts": settings["warm_start.parts"]} if settings.get("warm_start.parts") else {}
+    return [{"run": settings["warm_start.run"], **parts}, *sources]
 
 
 def parents_of(config: Mapping[str, Any]) -> list[int]:
     """The runs whose weights a run with this recorded config starts from."""
     policies = config.get("play", {}).get("policies", {}).values()
-    named = [int(re.split("[:@]", each["start"])[0]) for each in policies if each["source"]]
-    return sorted({*named, config["warm_start"]["run"]} - {None})
+    named = [each["start"] for each in policies if each["source"]]
+    named += [
+        config["warm_start"]["run"],
+        config["algo"]["name"] == "metagenrl" and config["algo"]["objective"],
+    ]
+    named += [each["run"] for each in config["warm_start"].get("sources", [])]
+    return sorted({int(hit["run"]) for x in named if (hit := RUN_PLAYER.fullmatch(str(x)))})
 
 
 def _names_run(key: str, value: Any) -> bool:

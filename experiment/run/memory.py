@@ -22,7 +22,7 @@ class Built:
     """A learner, and what has been made of it."""
 
     learner: Learner[Any]
-    host: Host | None
+    hosts: list[Host]
     compiler: Compiler | None = None
     programs: dict[Form, Programs] = field(default_factory=dict)
 
@@ -47,12 +47,12 @@ class Memory:
         numbers = user_code.is_reference(config.algo.name) and config.algo.model_dump(mode="json")
         key = json.dumps([config.static(), numbers, seeds, cores])
         if built := self._built.pop(key, None):
-            if built.host:
-                built.host.forget()
+            for host in built.hosts:
+                host.forget()
         else:
             learner = catalogue.build_learner(config, seeds, cores)
-            built = Built(learner, catalogue.host_of(learner))
-            self._make_room(hosted=built.host is not None)
+            built = Built(learner, catalogue.hosts_of(learner))
+            self._make_room(hosted=bool(built.hosts))
             self._check_unedited()
         self._built[key] = built
         return built
@@ -60,7 +60,7 @@ class Memory:
     def _make_room(self, *, hosted: bool) -> None:
         """Simulators may have processes of their own, so few of them are kept."""
         while len(self._built) >= (_LEARNERS_KEPT // 4 if hosted else _LEARNERS_KEPT):
-            if host := self._built.pop(next(iter(self._built))).host:
+            for host in self._built.pop(next(iter(self._built))).hosts:
                 host.close()
 
     def _check_unedited(self) -> None:

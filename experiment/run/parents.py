@@ -1,10 +1,15 @@
 """Finding the policy that a warm start names."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from experiment.errors import InputError
+from experiment.run.checkpoints import Arrays, load_export
 from mongo import files, reading
 from mongo.files import FileId
+from mongo.opening import open_run
+from mongo.reading import Summary
 from mongo.store import Store
 
 
@@ -27,3 +32,10 @@ def policy_of(store: Store, run_id: int, which: object, export: str = "policy") 
     if (data := files.content(store, stored[choice])) is not None:
         return data
     raise InputError(f"The file of run {run_id}'s policy {which} has been deleted.")
+
+
+def warm_start(settings: Mapping[str, Any], url: str | None) -> tuple[Summary, Arrays]:
+    """The run that `warm_start.run` names, and its policy."""
+    store, parent = open_run(url, str(settings["warm_start.run"]))
+    data = policy_of(store, parent.id, settings.get("warm_start.policy", "last"))
+    return parent, load_export(data)

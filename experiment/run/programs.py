@@ -78,6 +78,8 @@ class Compiler:
         self._exports = jax.eval_shape(learner.export, self._typed)
         plain_state = jax.eval_shape(lambda state: jax.tree.map(_plain, state), self._typed)
         self.layout = Layout(_described(plain_state), _described(self._exports), [], [])
+        placed = getattr(learner, "placement", lambda _: None)(self._typed)
+        self._placed = jax.tree.leaves(placed) or [None] * len(self.layout.state)
 
     def metric_names(self) -> list[str]:
         """Traces, without compiling."""
@@ -91,6 +93,7 @@ class Compiler:
         state, exports = (
             [ShapeDtypeStruct(*each) for each in arrays.values()] for arrays in self.layout[:2]
         )
+        state = [x.update(sharding=place) for x, place in zip(state, self._placed, strict=True)]
         hyper = ShapeDtypeStruct((MAX_CHUNK, len(self._form.hyper)), np.float32)
         return state, exports, ShapeDtypeStruct((MAX_CHUNK, 2), np.uint32), hyper
 
@@ -141,7 +144,12 @@ class Compiler:
             state = self._learner.adopt(
                 state, jax.tree.unflatten(structure, map(jnp.where, taken, given, own))
             )
-        return _flat(state)
+        return self._in_place(_flat(state))
+
+    def _in_place(self, leaves: Leaves) -> Leaves:
+        """On the devices where a learner that is sharded wants them."""
+        pairs = zip(leaves, self._placed, strict=True)
+        return [jax.lax.with_sharding_constraint(x, place) if place else x for x, place in pairs]
 
     def _advance(
         self, leaves: Leaves, keys: Array, hyper: Array, first: Array, count: Array
@@ -159,7 +167,8 @@ class Compiler:
 
         row = jax.eval_shape(step, count, leaves)[1]
         rows = jnp.zeros((MAX_CHUNK, *row.shape), row.dtype)
-        return jax.lax.fori_loop(jnp.zeros_like(count), count, body, (leaves, rows))
+        leaves, rows = jax.lax.fori_loop(jnp.zeros_like(count), count, body, (leaves, rows))
+        return self._in_place(leaves), rows
 
     def _evaluate(self, leaves: Leaves, key: Array, at_random: Array) -> Array:
         metrics = self._learner.evaluate(self._state(leaves), self._key(key), at_random)

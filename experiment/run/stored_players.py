@@ -1,6 +1,5 @@
 """Finding the policy that `12`, `12:name` or `12:name@best` stands for. Needs no JAX."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from experiment.errors import InputError, suggestion
@@ -86,23 +85,14 @@ def find(text: str, url: str | None) -> StoredPlayer:
     )
 
 
-def with_starts(
-    starts: Mapping[str, Any], warm_start: bytes | None, url: str | None
-) -> tuple[dict[str, Any], bytes]:
-    """The settings that pin each `play.policies.NAME.start`, and all weights in one file."""
-    pinned: dict[str, Any] = {}
-    arrays = checkpoints.load_export(warm_start) if warm_start else {}
-    for key, text in starts.items():
-        player, section = find(str(text), url), key.removesuffix(".start")
-        names_code = any(":" in player.source[part][name] for part, name in _CODE_KEYS)
-        if names_code and records.past_of(player.run).imported:
-            raise InputError(
-                f"Run {player.run.summary.id} was imported, and its agent is code that its record "
-                "names. A run cannot start from it."
-            )
-        pinned |= {key: player.label, f"{section}.source": player.source}
-        arrays |= {
-            f"@{section.rpartition('.')[2]}/{path}": x for path, x in player.arrays().items()
-        }
-    exports = {f"initial/{path}": array for path, array in arrays.items()}
-    return pinned, checkpoints.export_files(exports, 0)["initial"]
+def started(key: str, text: str, url: str | None) -> tuple[dict[str, Any], checkpoints.Arrays]:
+    """The settings that pin a `play.policies.NAME.start`, and its arrays under `@NAME/`."""
+    player, section = find(text, url), key.removesuffix(".start")
+    names_code = any(":" in player.source[part][name] for part, name in _CODE_KEYS)
+    if names_code and records.past_of(player.run).imported:
+        raise InputError(
+            f"Run {player.run.summary.id} was imported, and its agent is code that its record "
+            "names. A run cannot start from it."
+        )
+    arrays = {f"@{section.rpartition('.')[2]}/{path}": x for path, x in player.arrays().items()}
+    return {key: player.label, f"{section}.source": player.source}, arrays

@@ -44,14 +44,19 @@ def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> F
         raise InputError(
             "Seeds of a Gymnasium environment cannot be vectorised. Use parallel=threads."
         )
+    if config.is_sharded and config.parallel == "vmap":
+        raise InputError("Seeds of a sharded population cannot be vectorised too.")
     vectorised = config.parallel == "vmap" or (
-        config.parallel == "auto" and jax.default_backend() != "cpu" and not hosted
+        config.parallel == "auto"
+        and jax.default_backend() != "cpu"
+        and not (hosted or config.is_sharded)
     )
     devices = jax.local_device_count()
+    # A population must draw the same numbers whether or not it is sharded.
     traced = (*config.agent_code(), "" if hosted else config.env.name)
     return Form(
         hyper=tuple(config.inputs()),
-        prng="threefry2x32" if vectorised else prng_for(traced),
+        prng="threefry2x32" if vectorised or config.population else prng_for(traced),
         lanes=-(-max(seeds, job.lanes) // devices) * devices if vectorised else 0,
         warm_start=job.initial_policy is not None,
     )
@@ -75,7 +80,7 @@ def programs_for(
 ) -> Programs:
     """Load or compile the programs, unless the states alone cannot fit in memory."""
     path, states, workers = None, form.lanes or seeds, workers_for(form, seeds)
-    if catalogue.is_built_in(config):
+    if catalogue.is_built_in(config) and not config.is_sharded:
         path = executables.path_for(config.static(), form, sources, cores())
     else:
         executables.use_jax_cache()

@@ -132,9 +132,9 @@ def test_blocker_ends_by_crossing_catching_or_time():
 
     assert result([0.95, 0], [0, 0]) == (1, 1)
     assert result([0.9, 0], [0, 0]) == (0, 0)
-    assert result([-0.06, 0], [0.1, 0]) == pytest.approx((-0.75, 1))
-    assert result([-0.06, 0], [0.5, 0], steps=79) == pytest.approx((-0.75, 1))
-    assert 0.3 < (played(game, "scripted", "scripted").score > 0).mean() < 0.7
+    assert result([-0.06, 0], [0.1, 0]) == pytest.approx((-0.6, 1))
+    assert result([-0.06, 0], [0.5, 0], steps=79) == pytest.approx((-0.6, 1))
+    assert 0.3 < (played(game, "scripted", "scripted").score > 0).mean() < 0.9
     assert (played(game, "random", "scripted").score > 0).mean() < 0.02
 
 

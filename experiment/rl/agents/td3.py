@@ -1,5 +1,6 @@
 """Twin delayed deep deterministic policy gradients (Fujimoto et al. 2018, algorithm 1)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -35,7 +36,9 @@ class TD3Config(OffPolicyConfig):
 
     def build(self, net: NetConfig, spaces: Spaces) -> OffPolicy:
         space = self.bounded(spaces.actions)
-        return OffPolicy(self, space, TD3(self, DeterministicPolicy(net, space), ActionValue(net)))
+        return OffPolicy(
+            self, space, TD3(self.policy_delay, DeterministicPolicy(net, space), ActionValue(net))
+        )
 
 
 class TD3State(NamedTuple):
@@ -46,7 +49,7 @@ class TD3State(NamedTuple):
 
 @dataclass(frozen=True)
 class TD3:
-    config: TD3Config
+    policy_delay: int
     actor: DeterministicPolicy
     critic: ActionValue
 
@@ -54,7 +57,7 @@ class TD3:
         actor_key, *keys = jax.random.split(key, 3)
         actor = self.actor.init(actor_key, obs)["params"]
         first, second = (
-            self.critic.init(each, obs, self._action(actor, obs))["params"] for each in keys
+            self.critic.init(each, obs, self.action(actor, obs))["params"] for each in keys
         )
         return TD3State(Trained.of(actor), actor, Twins.of({"first": first, "second": second}))
 
@@ -63,7 +66,7 @@ class TD3:
         return tick.hyper["exploration_noise"] * draws
 
     def act(self, state: TD3State, obs: Observation, noise: Array | None) -> Array:
-        action = self._action(state.actor.params, obs)
+        action = self.action(state.actor.params, obs)
         return action if noise is None else jnp.clip(action + noise, -1, 1)
 
     def weights(self, state: TD3State) -> dict[str, PyTree]:
@@ -75,11 +78,28 @@ class TD3:
     def learn(
         self, state: TD3State, batch: Transition, importance: Array, tick: Tick
     ) -> tuple[TD3State, Array, Metrics]:
+        state, errors, metrics = self.criticised(state, batch, importance, tick, tick.hyper["lr"])
+
+        def improved(state: TD3State) -> tuple[TD3State, Array]:
+            return self.improved(
+                state, lambda x: -self.value(state, x, batch.obs).mean(), tick.hyper
+            )
+
+        due = (tick.iteration + 1) % self.policy_delay == 0
+        state, policy_loss = jax.lax.cond(
+            due, improved, lambda state: (state, jnp.zeros(())), state
+        )
+        return state, errors, metrics | {"loss/policy": Mean(policy_loss, due.astype(int))}
+
+    def criticised(
+        self, state: TD3State, batch: Transition, importance: Array, tick: Tick, lr: Array
+    ) -> tuple[TD3State, Array, Metrics]:
+        """One update of the critics."""
         hyper, limit = tick.hyper, tick.hyper["target_noise_clip"]
         noise = jnp.clip(
             hyper["target_noise"] * jax.random.normal(tick.key, batch.action.shape), -limit, limit
         )
-        next_action = jnp.clip(self._action(state.target_actor, batch.next_obs) + noise, -1, 1)
+        next_action = jnp.clip(self.action(state.target_actor, batch.next_obs) + noise, -1, 1)
         next_q = lower(
             lambda params: self._q(params, batch.next_obs, next_action), state.critics.target
         )
@@ -87,31 +107,27 @@ class TD3:
             lambda params: self._q(params, batch.obs, batch.action),
             batch.reward + batch.discount * next_q,
             importance,
-            hyper["lr"],
+            lr,
         )
-        due = (tick.iteration + 1) % self.config.policy_delay == 0
-        state, policy_loss = jax.lax.cond(
-            due,
-            lambda state: self._improved(state, batch.obs, hyper),
-            lambda state: (state, jnp.zeros(())),
-            state._replace(critics=critics),
-        )
-        return state, errors, metrics | {"loss/policy": Mean(policy_loss, due.astype(int))}
+        return state._replace(critics=critics), errors, metrics
 
-    def _improved(
-        self, state: TD3State, obs: Observation, hyper: dict[str, Array]
+    def improved(
+        self,
+        state: TD3State,
+        loss: Callable[[PyTree], Array],
+        hyper: dict[str, Array],
+        max_norm: Array | None = None,
     ) -> tuple[TD3State, Array]:
-        def loss(params: PyTree) -> tuple[Array, Array]:
-            total = -self._q(
-                state.critics.trained.params["first"], obs, self._action(params, obs)
-            ).mean()
-            return total, total
-
-        actor, total, _ = state.actor.descended(loss, hyper["lr"])
+        """One step of the actor down `loss`, which the targets follow."""
+        actor, total, _ = state.actor.descended(lambda x: (loss(x),) * 2, hyper["lr"], max_norm)
         target_actor = optax.incremental_update(actor.params, state.target_actor, hyper["tau"])
         return TD3State(actor, target_actor, state.critics.followed(hyper["tau"])), total
 
-    def _action(self, params: PyTree, obs: Observation) -> PyTree:
+    def value(self, state: TD3State, actor: PyTree, obs: Observation) -> Array:
+        """What the first critic makes of this actor's actions."""
+        return self._q(state.critics.trained.params["first"], obs, self.action(actor, obs))
+
+    def action(self, params: PyTree, obs: Observation) -> PyTree:
         return self.actor.apply({"params": params}, obs)
 
     def _q(self, params: PyTree, obs: Observation, action: Array) -> PyTree:

@@ -38,11 +38,11 @@ class Blocker(Game):
     """The field is 2 long and 1.4 wide. An action is the velocity that a player wants."""
 
     runner_speed: float = 0.06
-    blocker_speed: float = 0.042
-    reach: float = 0.15
+    blocker_speed: float = 0.038
+    reach: float = 0.13
     """The blocker wins by coming this near, or when the time is up."""
     max_steps: int = 80
-    progress_credit: float = 0.5
+    progress_credit: float = 0.8
     """A runner who is stopped gets -1, and back this times the share of the field behind it."""
 
     action_space = Box(-1.0, 1.0, (2,))

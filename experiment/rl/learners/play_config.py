@@ -10,7 +10,7 @@ from experiment.rl.settings import AnyCase, Flag, Hyper, Range, Settings, Whole
 
 MAX_POLICIES = 64
 _NAME = re.compile(r"(?!best_|initial_|.*_\d+$)[A-Za-z]\w{0,40}", re.ASCII)
-_RESERVED = ("self", "pool", "policy", "fresh")
+_RESERVED = ("self", "pool", "policy", "fresh", "objective")
 
 
 class PolicyConfig(Settings):

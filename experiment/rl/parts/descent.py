@@ -29,13 +29,17 @@ class Trained(NamedTuple):
     ) -> tuple["Trained", Any, Array]:
         """One step down `loss`. Also returns its second value, and the gradient's norm."""
         grads, extra = jax.grad(loss, has_aux=True)(self.params)
-        flat, unflatten = ravel_pytree(grads)
-        norm = jnp.linalg.norm(flat)
-        if max_norm is not None:
-            flat = flat * jnp.minimum(1.0, max_norm / (norm + 1e-6))
-        direction, optimiser = _ADAM.update(flat, self.optimiser)
-        return (
-            Trained(optax.apply_updates(self.params, unflatten(-lr * direction)), optimiser),
-            extra,
-            norm,
-        )
+        flat, norm = clipped(grads, max_norm)
+        return self.stepped(flat, lr), extra, norm
+
+    def stepped(self, flat_grads: Array, lr: Array) -> "Trained":
+        direction, optimiser = _ADAM.update(flat_grads, self.optimiser)
+        unflatten = ravel_pytree(self.params)[1]
+        return Trained(optax.apply_updates(self.params, unflatten(-lr * direction)), optimiser)
+
+
+def clipped(grads: PyTree, max_norm: Array | None) -> tuple[Array, Array]:
+    """The gradients as one vector of at most this norm, and the norm that they had."""
+    flat = ravel_pytree(grads)[0]
+    norm = jnp.linalg.norm(flat)
+    return flat if max_norm is None else flat * jnp.minimum(1.0, max_norm / (norm + 1e-6)), norm

@@ -13,7 +13,7 @@ from pydantic import Field, JsonValue, field_validator
 from experiment.errors import InputError
 from experiment.rl.envs.base import ActionSpace, Box, Discrete, MultiDiscrete, Observation
 from experiment.rl.parts.distributions import Categorical, Choices, Gaussian, Squashed
-from experiment.rl.settings import AnyCase, Settings, Whole
+from experiment.rl.settings import AnyCase, Flag, Settings, Whole
 
 Widths = Annotated[tuple[Annotated[Whole, Field(ge=1, le=2**20)], ...], Field(max_length=64)]
 
@@ -29,6 +29,8 @@ class NetConfig(Settings):
     """Units in each dense hidden layer"""
     activation: Annotated[Literal["tanh", "relu", "elu", "gelu", "swish"], AnyCase] = "tanh"
     """The function after each hidden layer"""
+    layer_norm: Flag = False
+    """Normalise each dense hidden layer before its activation"""
     channels: Annotated[Widths, Field(min_length=1)] = (16,)
     """cnn: filters in each convolutional layer"""
     kernel_size: Whole = Field(3, ge=1, le=1024)
@@ -95,7 +97,8 @@ class Network(nn.Module):
         if action is not None:
             x = jnp.concatenate([x, action], axis=1)
         for units in self.config.hidden:
-            x = activation(nn.Dense(units, kernel_init=hidden_init)(x))
+            x = nn.Dense(units, kernel_init=hidden_init)(x)
+            x = activation(nn.LayerNorm()(x) if self.config.layer_norm else x)
         return nn.Dense(self.outputs, kernel_init=_scaled_normal(self.output_gain))(x)
 
 
@@ -176,11 +179,12 @@ class DeterministicPolicy(nn.Module):
 
     config: NetConfig
     space: Box
+    output_gain: float = 0.01
 
     @nn.compact
     def __call__(self, obs: Observation) -> Array:
         return jnp.tanh(
-            Network(self.config, self.space.size, output_gain=0.01, name="net")(obs.features)
+            Network(self.config, self.space.size, self.output_gain, name="net")(obs.features)
         )
 
 

@@ -30,6 +30,14 @@ class Transition(NamedTuple):
     next_obs: Observation
 
 
+class Segments(NamedTuple):
+    """Consecutive steps, [T, B, ...], each within one episode."""
+
+    steps: Step
+    valid: Array
+    """False for padding, which is all zeros."""
+
+
 class Replay(NamedTuple):
     rows: Array
     """[time slots × N, width]. A step's successor in its environment lies N rows on."""
@@ -88,6 +96,15 @@ class Replay(NamedTuple):
             jnp.where(last.terminated, 0.0, discount),
             last.next_obs,
         )
+
+    def segments(self, places: Array, num_envs: int, length: int) -> Segments:
+        """From each row in `places` on, until `length`, the episode's end or the newest step."""
+        ahead = num_envs * jnp.arange(length)[:, None]
+        steps = jax.vmap(self._steps)((places[None] + ahead) % len(self.rows))
+        endings_before = jnp.cumsum(steps.ended, axis=0) - steps.ended
+        valid = (endings_before == 0) & (ahead <= ((self.head - 1 - places) % len(self.rows))[None])
+        padded = jax.vmap(jax.vmap(lambda keep, x: jnp.where(keep, x, jnp.zeros_like(x))))
+        return Segments(jax.tree.map(lambda x: padded(valid, x), steps), valid)
 
     def _steps(self, places: Array) -> Step:
         return jax.vmap(ravel_pytree(self.example)[1])(

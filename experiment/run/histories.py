@@ -1,0 +1,57 @@
+"""Fetching the stored weights that a population or a meta-test starts from. Needs no JAX."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from experiment.config.sources import PARTS, Source
+from experiment.errors import InputError
+from experiment.run import checkpoints, parents
+from experiment.run.checkpoints import Arrays
+from experiment.run.jobs import RUN_PLAYER
+from mongo.opening import open_run
+
+
+def objective_of(text: str, url: str | None) -> tuple[dict[str, Any], Arrays]:
+    """The setting that pins `algo.objective`, and its arrays under `@objective/`."""
+    named = RUN_PLAYER.fullmatch(text)
+    assert named
+    store, run = open_run(url, named["run"])
+    which = named["which"] or "last"
+    has_any = bool(parents.policies_of(store, run.id))
+    policy = checkpoints.load_export(parents.policy_of(store, run.id, which)) if has_any else {}
+    if not (arrays := checkpoints.under(policy, "objective")):
+        raise InputError(f"Run {run.id} holds no objective. `with algo=metagenrl` learns one.")
+    pinned = f"{run.id}{'' if which == 'last' else f'@{which}'}"
+    return {"algo.objective": pinned}, {f"@objective/{path}": x for path, x in arrays.items()}
+
+
+def restored(given: list[Any], url: str | None) -> tuple[dict[str, Any], Arrays]:
+    """The setting that pins `warm_start.sources`, and arrays under `@SOURCE/ENTRY/EXPORT/`."""
+    pinned = []
+    arrays: Arrays = {}
+    for number, source in enumerate(map(_parsed, given)):
+        store, run = open_run(url, str(source.run))
+        if not (history := parents.policies_of(store, run.id, "population")):
+            raise InputError(f"Run {run.id} holds no population. `with algo=metagenrl` trains one.")
+        steps = [each for each in history if each.isdigit()]
+        steps += [] if str(run.env_steps) in steps else ["last"]
+        exports = {PARTS[part][0] for part in source.parts}
+        if "replay" in exports and not parents.policies_of(store, run.id, "replay"):
+            raise InputError(f"Run {run.id} has kept no replay. That takes algo.keep_replay=true.")
+        for entry, which in enumerate(source.chosen(steps)):
+            for export in exports:
+                found = checkpoints.load_export(parents.policy_of(store, run.id, which, export))
+                arrays |= {f"@{number}/{entry}/{export}/{path}": x for path, x in found.items()}
+        pinned.append(source.model_dump(mode="json") | {"run": run.id})
+    return {"warm_start.sources": pinned}, arrays
+
+
+def _parsed(given: Any) -> Source:
+    try:
+        return Source.model_validate(given if isinstance(given, Mapping) else {"run": given})
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        place = ".".join(["warm_start.sources", *map(str, error["loc"][:1])])
+        raise InputError(f"{place}: {error['msg'].removeprefix('Value error, ')}.") from None
