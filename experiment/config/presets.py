@@ -47,6 +47,7 @@ NAMED = {
                 "segment_steps": 20,
                 "buffer_size": 1_000_000,
                 "warmup_steps": 10_000,
+                "learns_in_warmup": True,
                 "blend_steps": 10_000,
                 "lr": 1e-3,
                 "gamma": 0.99,

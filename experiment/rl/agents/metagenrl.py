@@ -93,7 +93,8 @@ class MetaAgent:
         return tick.iteration < config.warmup_steps // (config.num_envs * config.rollout_steps)
 
     def is_due(self, rollout: Tick, round: Tick, delay: int) -> Array:
-        return ~self.warms_up(rollout) & ((round.iteration + 1) % delay == 0)
+        is_free = ~self.warms_up(rollout) | self.config.learns_in_warmup
+        return is_free & ((round.iteration + 1) % delay == 0)
 
     def round(
         self,

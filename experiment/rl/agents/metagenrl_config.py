@@ -41,7 +41,9 @@ class MetaGenRLConfig(AgentConfig):
     buffer_size: Whole = Field(50_000, ge=1, le=2**30)
     """The latest steps that each agent keeps"""
     warmup_steps: Whole = Field(1_000, ge=0, le=2**30)
-    """Steps of random actions, in which only the critics learn"""
+    """Steps of random actions"""
+    learns_in_warmup: Flag = False
+    """Whether the policies and the objective learn in those steps too, as the critics do"""
     lr: Annotated[Hyper, Range(zero=False)] = 1e-4
     """The policies' learning rate"""
     critic_lr: Annotated[Hyper, Range(zero=False)] = 1e-3
