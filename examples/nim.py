@@ -1,4 +1,7 @@
-"""A two-player game of your own: python -m experiment with env=examples/nim.py:Nim steps=5e4"""
+"""A two-player game of your own, which is learned by self-play.
+
+python -m experiment with env=examples/nim.py:Nim
+"""
 
 from typing import NamedTuple
 

@@ -71,6 +71,6 @@ def run(args: Namespace) -> None:
         )
     if (args.choices or args.replay) and len(named) > 2:
         raise InputError("--choices and --replay need exactly two players.")
-    from experiment.commands.versus_play import play
+    from experiment.commands.versus_play import Meeting
 
-    play(args, named, changes)
+    Meeting(args, named, changes).play()

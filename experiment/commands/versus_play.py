@@ -40,68 +40,94 @@ class Table(NamedTuple):
     fixtures: dict[tuple[int, int], Fixture]
 
 
-def play(args: Namespace, named: Sequence[StoredPlayer | str], changes: Mapping[str, Any]) -> None:
-    executables.use_jax_cache()
-    stored = [each for each in named if not isinstance(each, str)]
-    env, game = players.game_for(stored, changes, trust=args.yes)
-    code = [
-        env.name,
-        *(x.source[a][b] for x in stored for a, b in (("algo", "name"), ("net", "kind"))),
-    ]
-    referee = Referee(game, args.games, args.seed, args.openings, prng_for(code))
-    table = _table(referee, players.loaded(game, named, sampled=args.sampled), args.choices)
-    is_matrix = bool(args.choices) or len(named) > 2
-    if args.replay if is_matrix else args.out:
-        raise InputError("--replay is for one match, and --out for a matrix.")
-    name = args.replay or args.out or shared.unused_name("versus", ".png")
-    path = shared.output_path(
-        name, referee.replay_suffixes() if args.replay else (".png", ".pdf", ".svg")
-    )
-    settings = {"env": env.model_dump(mode="json"), "seed": args.seed, "games": args.games}
-    settings |= {"sampled": args.sampled, "openings": args.openings}
-    results = Results("versus", args.url)
-    played, run_ids = {}, []
-    for number, (cell, fixture) in enumerate(table.fixtures.items()):
-        match = played[cell] = matches.summarised(
-            referee.legs(*fixture, number), has_stakes=game.has_stakes
+class Meeting:
+    """The players, their game and their matches. Everything is checked before any is played."""
+
+    def __init__(
+        self, args: Namespace, named: Sequence[StoredPlayer | str], changes: Mapping[str, Any]
+    ) -> None:
+        executables.use_jax_cache()
+        stored = [each for each in named if not isinstance(each, str)]
+        self._env, self._game = players.game_for(stored, changes, trust=args.yes)
+        prng = prng_for([self._env.name, *(name for each in stored for name in each.code)])
+        self._args, self._referee = (
+            args,
+            Referee(self._game, args.games, args.seed, args.openings, prng),
         )
-        data = args.replay and referee.replay(*fixture[:2], fixture.seats[0], path.suffix.lower())
-        chosen = {"choices": [game.choices[n] for n in fixture.choices]} if args.choices else {}
-        config = settings | {"players": [each.label for each in fixture[:2]]} | chosen
-        files = [_written(path, data)] if data else []
-        run_ids.append(
-            results.add(config, _parents(fixture[:2]), match.score, match._asdict(), files)
+        self._players = players.loaded(self._game, named, sampled=args.sampled)
+        self._table = _table(self._referee, self._players, args.choices)
+        self._is_matrix = bool(args.choices) or len(named) > 2
+        if args.replay if self._is_matrix else args.out:
+            raise InputError("--replay is for one match, and --out for a matrix.")
+        suffixes = self._referee.replay_suffixes() if args.replay else (".png", ".pdf", ".svg")
+        self._path = shared.output_path(
+            args.replay or args.out or shared.unused_name("versus", ".png"), suffixes
         )
-    if not is_matrix:
-        facts = {"id": run_ids[0], "env": env.name, "players": config["players"]} | match._asdict()
-        if args.json:
+        self._results = Results("versus", args.url)
+
+    def play(self) -> None:
+        fixtures = enumerate(self._table.fixtures.values())
+        run_ids, played = zip(*(self._match(*each) for each in fixtures), strict=True)
+        if self._is_matrix:
+            self._conclude(list(run_ids), dict(zip(self._table.fixtures, played, strict=True)))
+            return
+        labels = [each.label for each in self._players]
+        facts = {"id": run_ids[0], "env": self._env.name, "players": labels} | played[0]._asdict()
+        if self._args.json:
             print_json(facts)
         else:
-            _print_match(facts, game.has_stakes)
-        if args.replay:
-            note(f"Wrote {path}")
-        return
-    tournament = Tournament.of(table.rows, table.columns, played)
-    meaning = (
-        "the row's mean return" if game.has_stakes else "the row's wins less its losses, per game"
-    )
-    tournament.plot(env.name, meaning).savefig(
-        image := io.BytesIO(), format=path.suffix[1:].lower(), dpi=120
-    )
-    everyone = [each for fixture in table.fixtures.values() for each in fixture[:2]]
-    config = settings | {"players": list(dict.fromkeys(each.label for each in everyone))}
-    facts = tournament._asdict() | {"match_ids": run_ids}
-    run_id = results.add(
-        config, _parents(everyone), None, facts, [_written(path, image.getvalue())]
-    )
-    if args.json:
-        print_json({"id": run_id, "env": env.name, **facts, "file": str(path)})
-        return
-    _print_tournament(tournament, meaning, square=table.columns is None)
-    _warn_of_repeats(sum(x.independent_games < x.games // 2 for x in played.values()), len(played))
-    say(
-        f"\nWrote {path}. The matches are run {id_ranges(run_ids)}, and the matrix is run {run_id}."
-    )
+            _print_match(facts, self._game.has_stakes)
+        if self._args.replay:
+            note(f"Wrote {self._path}")
+
+    def _match(self, number: int, fixture: Fixture) -> tuple[int, Match]:
+        legs = self._referee.legs(*fixture, number)
+        match, files = matches.summarised(legs, has_stakes=self._game.has_stakes), []
+        if self._args.replay:
+            suffix = self._path.suffix.lower()
+            files.append(
+                self._written(self._referee.replay(*fixture[:2], fixture.seats[0], suffix))
+            )
+        config = self._config(fixture[:2])
+        if self._args.choices:
+            config["choices"] = [self._game.choices[n] for n in fixture.choices]
+        return self._results.add(
+            config, _parents(fixture[:2]), match.score, match._asdict(), files
+        ), match
+
+    def _conclude(self, run_ids: list[int], played: Mapping[tuple[int, int], Match]) -> None:
+        tournament = Tournament.of(self._table.rows, self._table.columns, played)
+        meaning = f"the row's {'mean return' if self._game.has_stakes else 'wins less its losses, per game'}"
+        figure = tournament.plot(self._env.name, meaning)
+        figure.savefig(image := io.BytesIO(), format=self._path.suffix[1:].lower(), dpi=120)
+        facts, files = (
+            tournament._asdict() | {"match_ids": run_ids},
+            [self._written(image.getvalue())],
+        )
+        run_id = self._results.add(
+            self._config(self._players), _parents(self._players), None, facts, files
+        )
+        if self._args.json:
+            print_json({"id": run_id, "env": self._env.name, **facts, "file": str(self._path)})
+            return
+        _print_tournament(tournament, meaning, square=self._table.columns is None)
+        _warn_of_repeats(list(played.values()))
+        say(f"\nWrote {self._path}, as run {run_id}. Its matches are run {id_ranges(run_ids)}.")
+
+    def _config(self, involved: Sequence[Player]) -> dict[str, Any]:
+        asked = {
+            name: getattr(self._args, name) for name in ("seed", "games", "sampled", "openings")
+        }
+        return {
+            "env": self._env.model_dump(mode="json"),
+            "players": [x.label for x in involved],
+            **asked,
+        }
+
+    def _written(self, data: bytes) -> File:
+        with folders.written_whole(self._path) as file:
+            file.write(data)
+        return File(self._path.name, data, mimetypes.guess_type(self._path)[0])
 
 
 def _table(referee: Referee, everyone: list[Player], choices: str | None) -> Table:
@@ -144,12 +170,6 @@ def _parents(involved: Sequence[Player]) -> list[int]:
     return sorted({each.run_id for each in involved if each.run_id is not None})
 
 
-def _written(path: Any, data: bytes) -> File:
-    with folders.written_whole(path) as file:
-        file.write(data)
-    return File(path.name, data, mimetypes.guess_type(path)[0])
-
-
 def _print_match(facts: dict[str, Any], has_stakes: bool) -> None:
     match, (first, second) = Match(*(facts[name] for name in Match._fields)), facts["players"]
     games = f"{match.games:,} games, {match.distinct_games:,} distinct"
@@ -172,12 +192,12 @@ def _print_match(facts: dict[str, Any], has_stakes: bool) -> None:
     )
     seats = "" if rows[1:] else ", in seats that were not swapped"
     say(f"{leader}{seats} (p = {match.p_value:.2g}). This is run {facts['id']}.")
-    _warn_of_repeats(match.independent_games < match.games // 2, 1)
+    _warn_of_repeats([match])
 
 
-def _warn_of_repeats(repeating: int, count: int) -> None:
-    if repeating:
-        which = f"In {repeating} of the matches, the" if count > 1 else "The"
+def _warn_of_repeats(played: Sequence[Match]) -> None:
+    if repeating := sum(each.independent_games < each.games // 2 for each in played):
+        which = f"In {repeating} of the matches, the" if played[1:] else "The"
         note(
             f"{which} players repeat one game in each seat, which counts once. "
             "Try --sampled or --openings 2."

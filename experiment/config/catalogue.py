@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, cast
 
 import gymnasium
-import jax
 
 from experiment.config import agents, arguments, games, makers, user_code
 from experiment.config.schema import Config, EnvConfig, GameConfig
@@ -85,11 +84,6 @@ def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> Learner[Any
 
 
 def _population(config: Config, algo: MetaGenRLConfig, demand: Demand) -> Population:
-    if algo.devices > jax.local_device_count():
-        raise InputError(
-            f"algo.devices is {algo.devices}, but there are {jax.local_device_count()}. On a CPU, "
-            f"set XLA_FLAGS=--xla_force_host_platform_device_count={algo.devices}."
-        )
     groups: dict[str, Group] = {}
     for name, size in algo.agents_by_env.items():
         env = config.env if name == config.env.name else EnvConfig(name=name)

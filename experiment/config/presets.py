@@ -159,7 +159,10 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
         "algo.epochs": 1,
         "algo.entropy_coef": "linear(0.15, 0.08)",
         # A filter of this size sees a whole line of four.
-        "net": {"kind": "cnn", "kernel_size": 4, "channels": [32], "hidden": [64]},
+        "net.kernel_size": 4,
+        "net.kind": "cnn",
+        "net.channels": [32],
+        "net.hidden": [64],
         "play.pool_share": 0.0,
     },
     ("ppo", "pgx/kuhn_poker"): _GAME

@@ -92,6 +92,8 @@ def _meta_environments(chosen: dict[str, tuple[Any, str]], env: str) -> tuple[st
             "algo.envs must be a list of environments, such as [Pendulum-v1,point_mass]."
         )
     envs = list(map(catalogue.full_env_name, listed))
+    for game in filter(games.is_game, envs if trains else ()):
+        raise InputError(f"Meta-training cannot run on {game}, which is a two-player game.")
     if is_named and trains and env != envs[0]:
         raise InputError(
             f"Meta-training runs on algo.envs, so env={env} has no place. To train one agent "

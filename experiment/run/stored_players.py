@@ -11,7 +11,6 @@ from mongo.opening import open_run
 from mongo.store import Store
 
 _MAIN_EXPORT = "policy"
-_CODE_KEYS = (("algo", "name"), ("net", "kind"))
 
 
 class StoredPlayer(NamedTuple):
@@ -38,6 +37,11 @@ class StoredPlayer(NamedTuple):
             scaling = {"normalise_observations": earlier["algo"]["normalise_observations"]}
             earlier = {"net": earlier["net"], "algo": config["algo"] | scaling}
         return own | earlier | {"seat": self.settings["seat"]}
+
+    @property
+    def code(self) -> list[str]:
+        """The names of its algorithm and its kind of network."""
+        return [self.source["algo"]["name"], self.source["net"]["kind"]]
 
     def arrays(self) -> checkpoints.Arrays:
         data = parents.policy_of(self.store, self.run.summary.id, self.which, self.export)
@@ -88,7 +92,7 @@ def find(text: str, url: str | None) -> StoredPlayer:
 def started(key: str, text: str, url: str | None) -> tuple[dict[str, Any], checkpoints.Arrays]:
     """The settings that pin a `play.policies.NAME.start`, and its arrays under `@NAME/`."""
     player, section = find(text, url), key.removesuffix(".start")
-    names_code = any(":" in player.source[part][name] for part, name in _CODE_KEYS)
+    names_code = any(":" in name for name in player.code)
     if names_code and records.past_of(player.run).imported:
         raise InputError(
             f"Run {player.run.summary.id} was imported, and its agent is code that its record "

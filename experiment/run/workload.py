@@ -52,6 +52,11 @@ def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> F
         and not (hosted or config.is_sharded)
     )
     devices = jax.local_device_count()
+    if job.trains and config.population and (wanted := config.population.devices) > devices:
+        raise InputError(
+            f"algo.devices is {wanted}, but there are {devices}. On a CPU, set "
+            f"XLA_FLAGS=--xla_force_host_platform_device_count={wanted}."
+        )
     # A population must draw the same numbers whether or not it is sharded.
     traced = (*config.agent_code(), "" if hosted else config.env.name)
     return Form(

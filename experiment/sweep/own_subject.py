@@ -35,8 +35,9 @@ class Training:
         """A value is refused only if it fits none of several draws of the other parameters."""
         definition = self._definition
         refuse_overlap(layer("sweep", dict.fromkeys(definition.searched, 0)), self._base[-1])
-        if "latest" in str(merged(self._base).get("warm_start.run")).lower():
-            raise InputError("In a sweep, `latest` keeps changing. Give warm_start a run's id.")
+        for key, (value, _) in merged(self._base).items():
+            if key.endswith((".run", ".start", ".objective")) and "latest" in str(value).lower():
+                raise InputError(f"In a sweep, `latest` keeps changing. Give {key} a run's id.")
         draw = random.Random(0).random
         contexts = [
             {name: x.at(draw() if n else 0.5) for name, x in definition.of_trial.items()}

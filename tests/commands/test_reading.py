@@ -10,7 +10,7 @@ from support.cli import call, refused
 from support.records import points, record
 
 import analysis
-from experiment.cli import COMMANDS
+from experiment.commands.parsing import COMMANDS
 from mongo.files import File
 
 HOSTILE = ["<script>alert(1)</script>", "[bold]x[/bold]", "=1+1", '{"$ne":1}', "\x1b[2J$\\frac$"]

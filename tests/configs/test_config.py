@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.cli import ENVS, call, refused
 
+from experiment.config import catalogue, presets
 from experiment.config.layers import RECORD, layer, user_layers
 from experiment.config.parsing import parse_value
 from experiment.config.presets import TUNED
@@ -167,3 +168,11 @@ def test_any_setting_is_refused_or_can_be_recorded(key, text):
 def test_a_missing_extra_names_the_install_command():
     with pytest.raises(InputError, match=r'pip install .*"\.\[notebook\]"'):
         import_extra("no_such_package", "notebook")
+
+
+@pytest.mark.parametrize(("algo", "pattern"), TUNED)
+def test_every_tuned_preset_is_valid_on_an_environment_that_it_is_for(algo, pattern):
+    values = TUNED[algo, pattern]
+    env = next(x for x in catalogue.env_names() if presets.tuned(algo, x) == values)
+    resolved = resolve(user_layers([f"algo={algo}", f"env={env}"]))
+    assert "tuned preset" in resolved.origins.values()

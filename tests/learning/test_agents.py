@@ -26,12 +26,19 @@ SETTINGS = {
     "sac": REPLAY,
     "td3": (*REPLAY, "algo.exploration_noise=0.3"),
     "qtable": ("algo.lr=0.1", "algo.epsilon=0.3"),
+    "metagenrl": (
+        *REPLAY,
+        "algo.objective=td3",
+        "algo.segment_steps=2",
+        "algo.critic_lr=linear(0.02,0)",
+    ),
 }
 OPTIONS = [
     ("dqn", "algo.dueling=true", "algo.prioritised=true", "algo.double=false"),
     ("qtable", "algo.rule=sarsa"),
 ]
-DISCRETE = [(name,) for name in agents.ALGOS if name != "td3"] + OPTIONS
+ONLY_CONTINUOUS = ("td3", "metagenrl")
+DISCRETE = [(name,) for name in agents.ALGOS if name not in ONLY_CONTINUOUS] + OPTIONS
 CONTINUOUS = [name for name in agents.ALGOS if name not in ("dqn", "qtable")]
 
 
@@ -65,7 +72,7 @@ def trained(algo, *words, env, iterations=100):
 
 @pytest.mark.parametrize("algo", agents.ALGOS)
 def test_the_value_goes_on_through_a_time_limit(algo):
-    continuous = f"env.kwargs.continuous={algo == 'td3'}"
+    continuous = f"env.kwargs.continuous={algo in ONLY_CONTINUOUS}"
     without_entropy = (
         ["algo.initial_temperature=1e-9", "algo.target_entropy_share=0"] if algo == "sac" else []
     )

@@ -21,7 +21,11 @@ from experiment.config.agents import ALGOS
 from mongo.store import Store
 
 ADAPTERS = {"native": f"{ENVS}:KeepsKey", "gymnasium": "gymnasium/Acrobot-v1", "ours": "pricing"}
-CASES = [(algo, "Pendulum-v1" if algo in ("sac", "td3") else "CartPole-v1") for algo in ALGOS]
+CASES = [
+    (algo, "Pendulum-v1" if algo in ("sac", "td3") else "CartPole-v1")
+    for algo in ALGOS
+    if algo != "metagenrl"
+]  # Its own tests resume a population.
 CASES += [("dqn", env) for env in ADAPTERS.values()]
 CONSTANT = ("algo.lr=1e-3", "eval.every=640")
 
