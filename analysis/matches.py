@@ -124,6 +124,17 @@ def ratings(matches: Mapping[tuple[int, int], Match], players: int) -> Floats:
     return _ELO * np.column_stack([fits[0], *bounds])
 
 
+def mean_returns(matches: Mapping[tuple[int, int], Match], players: int) -> Floats:
+    """[players, 3]: the mean over a player's matches, with its 95% interval."""
+    rows = []
+    for player in range(players):
+        own = [(x, 1 if i == player else -1) for (i, j), x in matches.items() if player in (i, j)]
+        mean = np.mean([sign * x.mean_return for x, sign in own])
+        margin = np.linalg.norm([x.return_high - x.mean_return for x, _ in own]) / len(own)
+        rows.append((mean, mean - margin, mean + margin))
+    return np.array(rows)
+
+
 def _strengths(sides: Floats, scores: Floats, games: Floats) -> Floats:
     """Newton's method. Only differences are determined, so the mean is held at 0."""
     strengths = np.zeros(sides.shape[1])

@@ -20,7 +20,7 @@ class Tournament(NamedTuple):
     payoffs: list[list[float]]
     """To the row."""
     ratings: list[dict[str, Any]]
-    """Of the rows, and then of the columns if those are others."""
+    """Elo, or with stakes the mean return: of the rows, and then of any other columns."""
     row_mixture: list[float]
     column_mixture: list[float]
     value: float
@@ -32,6 +32,8 @@ class Tournament(NamedTuple):
         rows: Sequence[str],
         columns: Sequence[str] | None,
         played: Mapping[tuple[int, int], Match],
+        *,
+        has_stakes: bool,
     ) -> "Tournament":
         """Without `columns`, the rows have met each other, once for each pair."""
         payoffs = np.zeros((len(rows), len(columns or rows)))
@@ -39,8 +41,9 @@ class Tournament(NamedTuple):
             payoffs[cell] = match.payoff
         payoffs = payoffs if columns else payoffs - payoffs.T
         names, offset = [*rows, *(columns or ())], len(rows) if columns else 0
-        rated = matches.ratings({(i, offset + j): x for (i, j), x in played.items()}, len(names))
-        keys = ("player", "elo", "low", "high")
+        rate = matches.mean_returns if has_stakes else matches.ratings
+        rated = rate({(i, offset + j): x for (i, j), x in played.items()}, len(names))
+        keys = ("player", "rating", "low", "high")
         ratings = [
             dict(zip(keys, (name, *x), strict=True))
             for name, x in zip(names, rated.tolist(), strict=True)

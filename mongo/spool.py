@@ -7,12 +7,14 @@ import json
 import logging
 import secrets
 import shutil
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import bson
 from bson.errors import BSONError
@@ -26,6 +28,7 @@ from mongo.store import Document, RefusedError, Store
 FORMAT = 1
 _VIEW_EVERY_SECONDS = 30.0
 _VIEW_SHARE_OF_TIME = 0.01
+_DRAINING: WeakValueDictionary[Path, Any] = WeakValueDictionary()
 _log = logging.getLogger("rollbook")
 
 
@@ -36,7 +39,10 @@ class Spool:
         self.folder = folder
         self._lock = FileLock(f"{folder}.lock", blocking=False, thread_local=False)
         self._lock.acquire()
-        self._waiting: deque[Path | Document] = deque(sorted(folder.glob("*.bson")))
+        # The courier of a launch that has ended in this process may still be delivering a batch.
+        self._draining = _DRAINING.setdefault(folder, threading.RLock())
+        with self._draining:
+            self._waiting: deque[Path | Document] = deque(sorted(folder.glob("*.bson")))
         self._added = 0
         self._views_due = 0.0
 
@@ -83,8 +89,12 @@ class Spool:
             self._waiting.append(entry)
 
     def drain(self, store: Store, on_receipt: Callable[[Receipt], None] = lambda _: None) -> None:
-        """Deliver the waiting batches in order."""
-        while self._waiting:
+        """Deliver the waiting batches in order, until the spool is closed."""
+        with self._draining:
+            self._drain(store, on_receipt)
+
+    def _drain(self, store: Store, on_receipt: Callable[[Receipt], None]) -> None:
+        while self._waiting and self._lock.is_locked:
             entry, started = self._waiting[0], time.monotonic()
             batch = bson.decode(entry.read_bytes()) if isinstance(entry, Path) else entry
             has_points = any(update["chunks"] for update in batch["updates"])

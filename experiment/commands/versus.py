@@ -55,10 +55,7 @@ def run(args: Namespace) -> None:
         raise InputError(f"--games is at most {MAX_GAMES:,}, and --seed and --openings below 2^31.")
     from experiment.run import stored_players
 
-    named = [
-        stored_players.find(x, args.url) if RUN_PLAYER.fullmatch(x) else x.lower()
-        for x in words[:at]
-    ]
+    named = [stored_players.find(x, args.url) if RUN_PLAYER.fullmatch(x) else x for x in words[:at]]
     if len(named) == 1 and not isinstance(named[0], str):
         named = list(named[0].snapshots())
     if len(named) < 2:

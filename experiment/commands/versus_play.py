@@ -55,8 +55,10 @@ class Meeting:
             Referee(self._game, args.games, args.seed, args.openings, prng),
         )
         self._players = players.loaded(self._game, named, sampled=args.sampled)
+        if _are_snapshots(args) and self._players[0].seat != BOTH:
+            self._players += players.loaded(self._game, ["normal"], sampled=False)
         self._table = _table(self._referee, self._players, args.choices)
-        self._is_matrix = bool(args.choices) or len(named) > 2
+        self._is_matrix = bool(args.choices) or len(self._players) > 2
         if args.replay if self._is_matrix else args.out:
             raise InputError("--replay is for one match, and --out for a matrix.")
         suffixes = self._referee.replay_suffixes() if args.replay else (".png", ".pdf", ".svg")
@@ -89,15 +91,17 @@ class Meeting:
                 self._written(self._referee.replay(*fixture[:2], fixture.seats[0], suffix))
             )
         config = self._config(fixture[:2])
+        result = match.mean_return if self._game.has_stakes else match.score
         if self._args.choices:
             config["choices"] = [self._game.choices[n] for n in fixture.choices]
         return self._results.add(
-            config, _parents(fixture[:2]), match.score, match._asdict(), files
+            config, _parents(fixture[:2]), result, match._asdict(), files
         ), match
 
     def _conclude(self, run_ids: list[int], played: Mapping[tuple[int, int], Match]) -> None:
-        tournament = Tournament.of(self._table.rows, self._table.columns, played)
-        meaning = f"the row's {'mean return' if self._game.has_stakes else 'wins less its losses, per game'}"
+        stakes = self._game.has_stakes
+        tournament = Tournament.of(self._table.rows, self._table.columns, played, has_stakes=stakes)
+        meaning = f"the row's {'mean return' if stakes else 'wins less its losses, per game'}"
         figure = tournament.plot(self._env.name, meaning)
         figure.savefig(image := io.BytesIO(), format=self._path.suffix[1:].lower(), dpi=120)
         facts, files = (
@@ -110,7 +114,7 @@ class Meeting:
         if self._args.json:
             print_json({"id": run_id, "env": self._env.name, **facts, "file": str(self._path)})
             return
-        _print_tournament(tournament, meaning, square=self._table.columns is None)
+        _print_tournament(tournament, meaning, square=self._table.columns is None, stakes=stakes)
         _warn_of_repeats(list(played.values()))
         say(f"\nWrote {self._path}, as run {run_id}. Its matches are run {id_ranges(run_ids)}.")
 
@@ -128,6 +132,10 @@ class Meeting:
         with folders.written_whole(self._path) as file:
             file.write(data)
         return File(self._path.name, data, mimetypes.guess_type(self._path)[0])
+
+
+def _are_snapshots(args: Namespace) -> bool:
+    return args.players[1:2] in ([], ["with"])
 
 
 def _table(referee: Referee, everyone: list[Player], choices: str | None) -> Table:
@@ -204,22 +212,23 @@ def _warn_of_repeats(played: Sequence[Match]) -> None:
         )
 
 
-def _print_tournament(tournament: Tournament, meaning: str, *, square: bool) -> None:
+def _print_tournament(tournament: Tournament, meaning: str, *, square: bool, stakes: bool) -> None:
     say(f"Payoffs: {meaning}\n")
     cells = [[f"{x:+.2f}" for x in row] for row in tournament.payoffs]
     print_table(
         ("", *tournament.columns),
         [(name, *row) for name, row in zip(tournament.rows, cells, strict=True)],
     )
+    form = "+.3f" if stakes else "+.0f"
     shares = tournament.row_mixture + ([] if square else tournament.column_mixture)
     say()
     print_table(
-        ("player", "Elo", "95% interval", "Nash mixture"),
+        ("player", "mean return" if stakes else "Elo", "95% interval", "Nash mixture"),
         [
             (
                 x["player"],
-                f"{x['elo']:+.0f}",
-                f"[{x['low']:+.0f}, {x['high']:+.0f}]",
+                f"{x['rating']:{form}}",
+                f"[{x['low']:{form}}, {x['high']:{form}}]",
                 f"{share:.1%}",
             )
             for x, share in zip(tournament.ratings, shares, strict=True)

@@ -32,7 +32,8 @@ class Source(BaseModel):
     @classmethod
     def _known(cls, parts: Any) -> Any:
         names = [
-            _OTHER_NAMES.get(str(x), str(x)) for x in ([parts] if isinstance(parts, str) else parts)
+            _OTHER_NAMES.get(str(x), str(x))
+            for x in (parts if isinstance(parts, list | tuple) else [parts])
         ]
         for name in set(names) - PARTS.keys():
             raise ValueError(f"there is no part {name}, only {', '.join(PARTS)}")

@@ -25,7 +25,11 @@ def starting_weights(
         theirs = {path: x for path, x in given.items() if not path.startswith("@")}
         found = config.warm_start.chosen(theirs, _under(exports, cast.MAIN_EXPORT))
         chosen = {f"{cast.MAIN_EXPORT}/{path}": array for path, array in found.items()}
-    chosen |= {f"policy/objective/{path}": x for path, x in _under(given, "@objective").items()}
+    if getattr(config.algo, "objective", None) == "untrained":
+        chosen = {path: x for path, x in chosen.items() if "/objective/" not in path}
+    for path in exports:
+        if (own := f"@{path.partition('/')[2]}") in given and own.startswith("@objective/"):
+            chosen[path] = given[own]
     for number, source in enumerate(config.warm_start.sources):
         entries = [_under(given, f"@{number}/{entry}") for entry in range(source.count)]
         for part in source.parts:
@@ -64,6 +68,9 @@ def _restored(
     }
     if not groups:
         raise InputError(f"Run {source.run} has none of this run's environments.")
+    for path in entries[0].keys() - wanted.keys():
+        if re.match(pattern, path) and path.split("/")[1] in groups:
+            raise InputError(f"Run {source.run} has {path}, and this run has not. Use its net.*.")
     found = {}
     for path, (agents, *shape) in wanted.items():
         if path.split("/")[1] in groups:

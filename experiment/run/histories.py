@@ -10,10 +10,11 @@ from experiment.errors import InputError
 from experiment.run import checkpoints, parents
 from experiment.run.checkpoints import Arrays
 from experiment.run.jobs import RUN_PLAYER
+from experiment.run.parents import Fetched
 from mongo.opening import open_run
 
 
-def objective_of(text: str, url: str | None) -> tuple[dict[str, Any], Arrays]:
+def objective_of(text: str, url: str | None) -> Fetched:
     """The setting that pins `algo.objective`, and its arrays under `@objective/`."""
     named = RUN_PLAYER.fullmatch(text)
     assert named
@@ -24,12 +25,15 @@ def objective_of(text: str, url: str | None) -> tuple[dict[str, Any], Arrays]:
     if not (arrays := checkpoints.under(policy, "objective")):
         raise InputError(f"Run {run.id} holds no objective. `with algo=metagenrl` learns one.")
     pinned = f"{run.id}{'' if which == 'last' else f'@{which}'}"
-    return {"algo.objective": pinned}, {f"@objective/{path}": x for path, x in arrays.items()}
+    return Fetched(
+        {"algo.objective": pinned}, {f"@objective/{p}": x for p, x in arrays.items()}, {}
+    )
 
 
-def restored(given: list[Any], url: str | None) -> tuple[dict[str, Any], Arrays]:
+def restored(given: list[Any], url: str | None) -> Fetched:
     """The setting that pins `warm_start.sources`, and arrays under `@SOURCE/ENTRY/EXPORT/`."""
     pinned = []
+    inherited: dict[str, Any] = {}
     arrays: Arrays = {}
     for number, source in enumerate(map(_parsed, given)):
         store, run = open_run(url, str(source.run))
@@ -44,8 +48,9 @@ def restored(given: list[Any], url: str | None) -> tuple[dict[str, Any], Arrays]
             for export in exports:
                 found = checkpoints.load_export(parents.policy_of(store, run.id, which, export))
                 arrays |= {f"@{number}/{entry}/{export}/{path}": x for path, x in found.items()}
+        inherited = parents.network_habits(run) if "population" in exports else inherited
         pinned.append(source.model_dump(mode="json") | {"run": run.id})
-    return {"warm_start.sources": pinned}, arrays
+    return Fetched({"warm_start.sources": pinned}, arrays, inherited)
 
 
 def _parsed(given: Any) -> Source:

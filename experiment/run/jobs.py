@@ -25,25 +25,20 @@ def job_from(layers: Sequence[Layer], url: str | None, *, trains: bool = True) -
     found += [histories.objective_of(text, url) for text in filter(None, [_objective(settings)])]
     if sources := _sources(settings):
         plain = {"warm_start.run": None, "warm_start.parts": None, "warm_start.policy": "last"}
-        found += [(plain, {})] if _is_population(settings) else []
+        found += [parents.Fetched(plain, {}, {})] if _is_population(settings) else []
         found.append(histories.restored(sources, url))
     if wanted[0] and not _is_population(settings):
-        parent, arrays = parents.warm_start(settings, url)
-        found.append(({"warm_start.run": parent.id}, arrays))
-        # Weights of the same shapes compute something else under another activation.
-        layers = [
-            Layer("parent run", {"net.activation": parent.config["net"]["activation"]}),
-            *layers,
-        ]
-    layers = [*layers, layer("parent run", *(pinned for pinned, _ in found))]
-    exports = {f"initial/{path}": x for _, arrays in found for path, x in arrays.items()}
+        found.append(parents.warm_start(settings, url))
+    inherited = [layer("parent run", each.inherited) for each in found]
+    layers = [*inherited, *layers, layer("parent run", *(each.pinned for each in found))]
+    exports = {f"initial/{path}": x for each in found for path, x in each.arrays.items()}
     policy = checkpoints.export_files(exports, 0)["initial"]
     return Job([(*each,) for each in layers], trains=trains, initial_policy=policy)
 
 
 def _objective(settings: Mapping[str, Any]) -> str | None:
     text, algo = (str(settings.get(key)).lower() for key in ("algo.objective", "algo.name"))
-    return text if algo == "metagenrl" and RUN_PLAYER.fullmatch(text) else None
+    return text if algo == "metagenrl" and RUN_PLAYER.fullmatch(text) and ":" not in text else None
 
 
 def _is_population(settings: Mapping[str, Any]) -> bool:

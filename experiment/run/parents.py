@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from experiment.errors import InputError
 from experiment.run.checkpoints import Arrays, load_export
@@ -11,6 +11,16 @@ from mongo.files import FileId
 from mongo.opening import open_run
 from mongo.reading import Summary
 from mongo.store import Store
+
+
+class Fetched(NamedTuple):
+    """What a run gets from an earlier one."""
+
+    pinned: dict[str, Any]
+    """Settings that name it for good."""
+    arrays: Arrays
+    inherited: dict[str, Any]
+    """Settings that the user may still change."""
 
 
 def policies_of(store: Store, run_id: int, export: str = "policy") -> dict[str, FileId]:
@@ -34,8 +44,14 @@ def policy_of(store: Store, run_id: int, which: object, export: str = "policy") 
     raise InputError(f"The file of run {run_id}'s policy {which} has been deleted.")
 
 
-def warm_start(settings: Mapping[str, Any], url: str | None) -> tuple[Summary, Arrays]:
-    """The run that `warm_start.run` names, and its policy."""
+def warm_start(settings: Mapping[str, Any], url: str | None) -> Fetched:
+    """The policy of the run that `warm_start.run` names."""
     store, parent = open_run(url, str(settings["warm_start.run"]))
     data = policy_of(store, parent.id, settings.get("warm_start.policy", "last"))
-    return parent, load_export(data)
+    return Fetched({"warm_start.run": parent.id}, load_export(data), network_habits(parent))
+
+
+def network_habits(run: Summary) -> dict[str, Any]:
+    """Weights of the same shapes compute something else without these settings."""
+    net = run.config["net"]
+    return {"net.activation": net["activation"], "net.layer_norm": net.get("layer_norm", False)}

@@ -21,6 +21,10 @@ from observers.sources import is_ours, our_path
 
 
 def past_of(run: Stored) -> Past:
+    if "players" in run.summary.config and run.past is None:
+        raise InputError(
+            f"Run {run.summary.id} is a match, and has no policy. `versus` plays it again."
+        )
     if run.past is None or "program" in run.details.meta:
         raise InputError(f"Run {run.summary.id} was not trained by Rollbook.")
     return run.past

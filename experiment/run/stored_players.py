@@ -89,7 +89,7 @@ def find(text: str, url: str | None) -> StoredPlayer:
     )
 
 
-def started(key: str, text: str, url: str | None) -> tuple[dict[str, Any], checkpoints.Arrays]:
+def started(key: str, text: str, url: str | None) -> parents.Fetched:
     """The settings that pin a `play.policies.NAME.start`, and its arrays under `@NAME/`."""
     player, section = find(text, url), key.removesuffix(".start")
     names_code = any(":" in name for name in player.code)
@@ -99,4 +99,5 @@ def started(key: str, text: str, url: str | None) -> tuple[dict[str, Any], check
             "names. A run cannot start from it."
         )
     arrays = {f"@{section.rpartition('.')[2]}/{path}": x for path, x in player.arrays().items()}
-    return {key: player.label, f"{section}.source": player.source}, arrays
+    rules = {"env.kwargs": player.run.summary.config["env"]["kwargs"]}
+    return parents.Fetched({key: player.label, f"{section}.source": player.source}, arrays, rules)

@@ -150,7 +150,7 @@ def test_a_population_resumes_is_restored_and_hands_on_its_objective(store):
     sources += [{"run": halves, "parts": ["objective"], "start": 0}]
     Path("restore.json").write_text(json.dumps({"warm_start.sources": sources}))
     # In its one iteration of warm-up, only the critics learn. Nothing is reset.
-    (restored,) = train(*POPULATION, "restore.json", "steps=20", "algo.reset_every=0")
+    (restored,) = train(*POPULATION, "restore.json", "steps=20", "algo.reset_every=20")
     path = "arm/actor/net/Dense_0/kernel"
     expected = [stored(whole, f"population_{step}")[path][n] for n, step in enumerate((40, 60))]
     np.testing.assert_array_equal(stored(restored, "population")[path], expected)
@@ -189,6 +189,7 @@ def test_a_run_without_an_objective_is_refused(store):
         ([f"algo.envs=[arm,{SIMULATORS}:Limited]"], "these are discrete"),
         (["env=arm", "algo.envs=[point_mass]"], "set algo.objective"),
         (["algo.objective=ppo"], "untrained, td3, reinforce"),
+        (["algo.objective=2@-1"], "12@STEP"),
         (["algo.devices=2"], "must divide"),
         (["env=blocker"], "two-player"),
     ],

@@ -177,6 +177,8 @@ def test_advantages_of_other_policies_steps_are_those_of_v_trace():
         (["env=blocker", "play.policies.a.learns=false"], "No policy learns"),
         (["env=blocker", "play.policies.a.sat=both"], "Did you mean play.policies.a.seat"),
         (["env=blocker", "play.policies.pool.seat=both"], "cannot be named pool"),
+        (["env=blocker", "play.burst=2"], "learns=first"),
+        (["env=blocker", "play.policies.a.learns=attack"], "No policy would learn"),
         (["env=blocker", "play.burst_factor=2"], "with a play.burst"),
         (["env=blocker", "algo=dqn"], "Try algo=sac"),
         (["env=pgx/hex", "env.kwargs.size=3"], "no setting env.kwargs.size"),

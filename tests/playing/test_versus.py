@@ -12,6 +12,7 @@ from support.cli import ENVS, call, refused, train
 import analysis
 from analysis import matches
 from analysis.matches import Leg
+from analysis.tournaments import Tournament
 
 GAMES = ENVS.with_name("games.py")
 SMALL = ("net.hidden=[8]", "algo.num_envs=8", "algo.rollout_steps=8", "eval.episodes=4")
@@ -52,6 +53,8 @@ def test_a_player_is_seldom_called_different_from_itself(chances, has_stakes):
 def test_with_stakes_the_money_decides():
     match = summary([1, 1, -5] * 40, [1, -5, 1] * 40, has_stakes=True)
     assert (match.score > 0.6, match.payoff, match.different) == (True, -1, True)
+    table = Tournament.of(["often", "richly"], None, {(0, 1): match}, has_stakes=True)
+    assert [each["rating"] for each in table.ratings] == [-1, 1]
 
 
 def test_ratings_recover_known_strengths_and_stay_finite():
@@ -118,11 +121,12 @@ def test_runs_snapshots_and_scripts_meet_and_each_match_is_a_run(store):
 
 
 def test_seats_are_not_swapped_for_a_policy_that_has_one(store):
-    (run_id,) = train("env=blocker", "attack", *SMALL, "steps=64")
+    (run_id,) = train("env=blocker", "attack", *SMALL, "steps=128", "checkpoint.policy_every=64")
     match = versus(run_id, "scripted", "--games=20", "--replay=game.gif")
     assert list(match["by_seat"]) == ["blocker"]
     assert len(imageio.mimread("game.gif")) > 10
     table = versus(run_id, "scripted", "random", "--games=20")
     assert (len(table["rows"]), len(table["columns"])) == (2, 3)
     assert table["row_mixture"] == [1, 0]
+    assert versus(run_id, "--games=20")["rows"] == ["normal (runner)"]
     assert "cannot meet" in refused("versus", run_id, run_id)

@@ -1,6 +1,7 @@
 """MetaGenRL's settings. The defaults are a small recipe; the preset `paper` has the paper's."""
 
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -17,6 +18,8 @@ BUILT_IN_OBJECTIVES = ("untrained", "td3", "reinforce")
 
 class MetaGenRLConfig(AgentConfig):
     """A population learns a loss for policies, with which a new agent can then train."""
+
+    least_iteration_steps: ClassVar[int] = 1
 
     objective: str | None = None
     """Train one agent with this: a run as 12 or 12@STEP, untrained, td3 or reinforce"""
@@ -85,10 +88,10 @@ class MetaGenRLConfig(AgentConfig):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.objective and not (
-            self.objective in BUILT_IN_OBJECTIVES or self.objective[0].isdigit()
+            self.objective in BUILT_IN_OBJECTIVES or re.fullmatch(r"\d+(@\w+)?", self.objective)
         ):
             raise ValueError(
-                f"algo.objective must be a run, or one of: {', '.join(BUILT_IN_OBJECTIVES)}."
+                f"algo.objective must be 12, 12@STEP, or one of: {', '.join(BUILT_IN_OBJECTIVES)}."
             )
         if self.normalise_observations or self.normalise_rewards:
             raise ValueError(

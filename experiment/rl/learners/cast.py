@@ -41,6 +41,7 @@ def roles(config: PlayConfig, game: Game) -> dict[str, Role]:
     learning = [role for role in cast.values() if role.learns != "never"]
     if not learning:
         raise InputError("No policy learns. To play policies against each other, use `versus`.")
+    _check_turns(config, {role.learns for role in learning})
     named = dict(cast)
     cast |= {x: Role(x, x, script=x) for x in script_names(game) if x not in cast}
     for role in learning:
@@ -51,6 +52,14 @@ def roles(config: PlayConfig, game: Game) -> dict[str, Role]:
     return cast
 
 
+def _check_turns(config: PlayConfig, turns: set[str]) -> None:
+    if config.burst and not turns & {"first", "second"}:
+        raise InputError("play.burst needs policies with learns=first and learns=second.")
+    busy = turns >= {"first", "second"} if config.burst else turns - {"attack"}
+    if not (busy or "always" in turns):
+        raise InputError("No policy would learn in a part of this run. Give one learns=always.")
+
+
 def copies_of(entry: str, policy: PolicyConfig) -> list[str]:
     return [f"{entry}{n + 1}" for n in range(policy.copies)] if policy.copies > 1 else [entry]
 
@@ -58,7 +67,7 @@ def copies_of(entry: str, policy: PolicyConfig) -> list[str]:
 def seat_number(name: str, game: Game) -> int | None:
     by_role = {"victim": 0, "adversary": 1}
     seats = dict.fromkeys(by_role, BOTH) if game.symmetric else by_role
-    seats |= {"both": BOTH, "0": 0, "1": 1, game.seats[0]: 0, game.seats[1]: 1}
+    seats |= {"both": BOTH, "0": 0, "1": 1, game.seats[0].lower(): 0, game.seats[1].lower(): 1}
     return seats.get(name.lower())
 
 

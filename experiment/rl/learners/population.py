@@ -165,6 +165,9 @@ class Population:
             return td3
         period = max(1, round(self.config.reset_every / self.env_steps_per_iteration))
         is_due = (tick.iteration + number * period // self.config.agents) % period == 0
+        # The first policy, which may be a restored one, has its turn too.
+        frozen = 0 if self.config.learns_in_warmup else self.config.warmup_steps
+        is_due &= tick.iteration >= frozen // self.env_steps_per_iteration + period
         fresh = group.agent.td3.init(
             jax.random.fold_in(tick.key, number), single.position.obs
         ).actor
