@@ -105,7 +105,8 @@ class Session:
 
     def _store(self) -> Store:
         """The database, even one that is away. A wrong password raises."""
-        store = shared_store(self._options.url)
+        # A worker's launches share their connections.
+        store = (shared_store if self._options.standby else Store)(self._options.url)
         try:
             server_version(store)
             send_abandoned(store)

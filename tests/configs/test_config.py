@@ -47,10 +47,8 @@ def test_later_layers_win():
 
 @pytest.mark.parametrize("preset", TUNED)
 def test_a_recorded_config_resolves_to_itself(preset):
-    algo, env = (
-        preset[0],
-        preset[1].replace("*-", "Breakout-").replace("*/", "").replace("*", "pricing"),
-    )
+    algo = preset[0]
+    env = next(x for x in catalogue.env_names() if presets.tuned(algo, x) is TUNED[preset])
     recorded = config(f"algo={algo}", f"env={env}").recorded()
     assert resolve([layer(RECORD, recorded)]).config.recorded() == recorded
 
@@ -168,11 +166,3 @@ def test_any_setting_is_refused_or_can_be_recorded(key, text):
 def test_a_missing_extra_names_the_install_command():
     with pytest.raises(InputError, match=r'pip install .*"\.\[notebook\]"'):
         import_extra("no_such_package", "notebook")
-
-
-@pytest.mark.parametrize(("algo", "pattern"), TUNED)
-def test_every_tuned_preset_is_valid_on_an_environment_that_it_is_for(algo, pattern):
-    values = TUNED[algo, pattern]
-    env = next(x for x in catalogue.env_names() if presets.tuned(algo, x) == values)
-    resolved = resolve(user_layers([f"algo={algo}", f"env={env}"]))
-    assert "tuned preset" in resolved.origins.values()

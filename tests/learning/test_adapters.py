@@ -84,8 +84,7 @@ def test_composite_spaces_are_learned_in_several_processes_with_the_same_bits(st
         f"env={SIMULATORS}:Composite",
         "steps=8000",
         "algo.rollout_steps=32",
-        "algo.lr=0.01",
-        "algo.entropy_coef=0.1",
+        "algo.lr=0.003",
     )
     pair, (alone,) = train(*settings, "seeds=2"), train(*settings, "seed=1")
     assert min(run.result for run in analysis.load(pair)) > 2.5  # Random actions get 1.08.

@@ -22,8 +22,10 @@ def learner_for(*words):
     return catalogue.build_learner(config), config
 
 
+# pgx's games share one adapter, and the large ones take long to trace.
 @pytest.mark.parametrize(
-    "name", [name for name in catalogue.env_names() if not name.startswith("gymnasium/")]
+    "name",
+    [*(x for x in catalogue.env_names() if not x.startswith(("gymnasium/", "pgx/"))), "pgx/hex"],
 )
 def test_every_environment_traces_through_an_iteration(name):
     learner, config = learner_for(f"env={name}", "net.hidden=[]")

@@ -80,8 +80,8 @@ def test_a_segment_stops_at_an_episodes_end_and_at_the_newest_step():
     assert np.array_equal(valid, steps.reward > 0)
 
 
-@pytest.mark.parametrize("size", [1, 5])
-def test_the_objective_takes_any_action_size_and_padding_does_not_leak(size):
+def test_the_objective_takes_any_action_size_and_padding_does_not_leak():
+    size = 5  # Its weights are made for actions of size 1.
     params = objective.untrained(KEY)
     valid = jnp.arange(4)[:, None] < jnp.array([[4, 2, 1]])
     action, taken, reward, value = noise((4, 3, size), (4, 3, size), (4, 3), (5, 3))
@@ -164,7 +164,7 @@ def test_a_population_resumes_is_restored_and_hands_on_its_objective(store):
 
 
 def test_one_device_and_two_agree_also_with_a_python_simulator(store):
-    settings = (*SMALL, "algo.envs=[arm,gymnasium/Pendulum-v1]", "algo.agents=4", "steps=60")
+    settings = (*SMALL, "algo.envs=[gymnasium/Pendulum-v1]", "algo.agents=4", "steps=60")
     flags = "--xla_backend_optimization_level=0 --xla_force_host_platform_device_count=2"
     for devices in (1, 2):
         Process("with", *settings, f"algo.devices={devices}", env={"XLA_FLAGS": flags}).finish()

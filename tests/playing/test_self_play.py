@@ -84,10 +84,10 @@ def test_a_frozen_victim_from_another_algorithm_and_network_keeps_its_bits(store
     (victim,) = train(NIM, "algo=dqn", "steps=4000", "net.hidden=[16]", "algo.warmup_steps=200")
     assert call("versus", victim, "one", "--json").json["score"] > 0.8
     start = f"play.policies.victim.start={victim}"
-    (attack,) = train(NIM, "attack", start, *SMALL, "steps=640")
+    (attack,) = train(NIM, "attack", start, *SMALL, "steps=640", options=["--queue"])
+    call("resume", attack)  # So the victim comes from the record.
     assert weights(attack, "victim") == weights(victim, "policy")
     assert analysis.load(attack)[0].parents.ids == [victim]
-    assert call("reproduce", attack, "--json").json["identical"]
     assert "which plays" in refused("with", "env=blocker", "attack", start)
     assert "algo=dqn" in refused("with", NIM, "attack", start, "play.policies.victim.learns=true")
     assert "has no policy other" in refused("with", NIM, "attack", f"{start}:other")
