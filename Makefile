@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 EDITABLE := --config-settings editable_mode=compat --editable
 HAS_BROWSER := command -v chromium >/dev/null || command -v google-chrome >/dev/null
 
-.PHONY: run test lint chromium bench pins
+.PHONY: run test test-slow lint chromium bench pins
 
 # Train PPO on CartPole. Pass settings as in: make run ARGS="with seeds=8"
 run: .venv/core
@@ -16,6 +16,9 @@ test:
 	@$(MAKE) --no-print-directory -j2 lint chromium
 	@$(HAS_BROWSER) || $(BIN)/playwright install --only-shell chromium
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+test-slow: .venv/dev
+	$(BIN)/pytest -n auto --maxprocesses 4 -m slow
 
 chromium:
 	@$(HAS_BROWSER) || [ "$$(id -u)" != 0 ] || ! grep -qs '^ID=debian' /etc/os-release \

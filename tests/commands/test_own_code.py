@@ -14,7 +14,11 @@ from support.cli import ENVS, ROOT, SIMULATORS, TINY, call, refused, train
 import analysis
 from experiment.policy import load_policy
 
-EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+# The tests of games train on nim.py too.
+EXAMPLES = [
+    pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "nim"))
+    for path in sorted((ROOT / "examples").glob("*.py"))
+]
 MAZE = ROOT / "examples/maze_native.py"
 
 

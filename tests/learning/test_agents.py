@@ -42,6 +42,10 @@ DISCRETE = [(name,) for name in agents.ALGOS if name not in ONLY_CONTINUOUS] + O
 CONTINUOUS = [name for name in agents.ALGOS if name not in ("dqn", "qtable")]
 
 
+def case(algo):
+    return pytest.param(algo, marks=[pytest.mark.slow] * (algo == "metagenrl"))
+
+
 def trained(algo, *words, env, iterations=100):
     """The last iteration's metrics and an evaluation's. Anything that is NaN on the way fails."""
     own = dict(word.split("=") for word in ("algo.lr=linear(0.02,0)", *SETTINGS[algo], *words))
@@ -70,7 +74,7 @@ def trained(algo, *words, env, iterations=100):
     }
 
 
-@pytest.mark.parametrize("algo", agents.ALGOS)
+@pytest.mark.parametrize("algo", list(map(case, agents.ALGOS)))
 def test_the_value_goes_on_through_a_time_limit(algo):
     continuous = f"env.kwargs.continuous={algo in ONLY_CONTINUOUS}"
     without_entropy = (
@@ -86,7 +90,7 @@ def test_the_best_legal_action_is_learned_and_no_illegal_one_is_taken(case):
     assert metrics["eval/return"] == pytest.approx(0.75 * 3 + 0.25 * 2, abs=0.05)
 
 
-@pytest.mark.parametrize("algo", CONTINUOUS)
+@pytest.mark.parametrize("algo", list(map(case, CONTINUOUS)))
 def test_a_continuous_action_is_learned_within_its_bounds(algo):
     assert trained(algo, "algo.lr=linear(0.01,0)", env=f"{ENVS}:Target")["eval/return"] > -0.3
 

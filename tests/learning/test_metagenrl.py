@@ -132,6 +132,7 @@ def test_the_meta_gradient_agrees_with_finite_differences(inner_step):
             assert float(gradient @ direction) == pytest.approx(float(slope), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_population_resumes_is_restored_and_hands_on_its_objective(store):
     settings = (*POPULATION, "steps=80", "algo.reset_every=40")
     (whole,), (halves,) = train(*settings), train(*settings, "supervisor.fresh_process_every=2")

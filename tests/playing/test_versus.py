@@ -120,6 +120,7 @@ def test_runs_snapshots_and_scripts_meet_and_each_match_is_a_run(store):
     assert len(analysis.load()) == before + 1
 
 
+@pytest.mark.slow
 def test_seats_are_not_swapped_for_a_policy_that_has_one(store):
     (run_id,) = train("env=blocker", "attack", *SMALL, "steps=128", "checkpoint.policy_every=64")
     match = versus(run_id, "scripted", "--games=20", "--replay=game.gif")

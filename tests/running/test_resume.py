@@ -26,7 +26,10 @@ CASES = [
     for algo in ALGOS
     if algo != "metagenrl"
 ]  # Its own tests resume a population.
-CASES += [("dqn", env) for env in ADAPTERS.values()]
+CASES += [
+    pytest.param("dqn", env, marks=[pytest.mark.slow] * (env == "pricing"))
+    for env in ADAPTERS.values()
+]
 CONSTANT = ("algo.lr=1e-3", "eval.every=640")
 
 
