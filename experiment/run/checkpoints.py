@@ -14,7 +14,7 @@ from experiment import folders
 from experiment.errors import InputError
 
 FORMAT = 1
-LAST_POLICY, BEST_POLICY, INITIAL_POLICY = "policy.npz", "best_policy.npz", "initial_policy.npz"
+LAST_POLICY, INITIAL_POLICY = "policy.npz", "initial_policy.npz"
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 

@@ -39,8 +39,7 @@ def restored(given: list[Any], url: str | None) -> Fetched:
         store, run = open_run(url, str(source.run))
         if not (history := parents.policies_of(store, run.id, "population")):
             raise InputError(f"Run {run.id} holds no population. `with algo=metagenrl` trains one.")
-        steps = [each for each in history if each.isdigit()]
-        steps += [] if str(run.env_steps) in steps else ["last"]
+        steps = parents.snapshots_among(history, run.env_steps)
         exports = {PARTS[part][0] for part in source.parts}
         if "replay" in exports and not parents.policies_of(store, run.id, "replay"):
             raise InputError(f"Run {run.id} has kept no replay. That takes algo.keep_replay=true.")

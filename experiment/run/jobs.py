@@ -15,19 +15,21 @@ RUN_PLAYER = re.compile(r"(?P<run>\d+|latest)(?::(?P<name>\w+))?(?:@(?P<which>[\
 def job_from(layers: Sequence[Layer], url: str | None, *, trains: bool = True) -> Job:
     """Runs that it starts from are pinned to their ids, and their weights are fetched."""
     settings = {key: value for key, (value, _) in merged(layers).items()}
-    wanted = (settings.get("warm_start.run") is not None, _sources(settings), _objective(settings))
+    has_parent = settings.get("warm_start.run") is not None
+    sources, objective = _sources(settings), _objective(settings)
     starts = {key: x for key, x in settings.items() if _names_run(key, x)}
-    if not (any(wanted) or starts):
+    if not (has_parent or sources or objective or starts):
         return Job([(*each,) for each in layers], trains=trains)
     from experiment.run import checkpoints, histories, parents, stored_players
 
     found = [stored_players.started(key, str(text), url) for key, text in starts.items()]
-    found += [histories.objective_of(text, url) for text in filter(None, [_objective(settings)])]
-    if sources := _sources(settings):
+    if objective:
+        found.append(histories.objective_of(objective, url))
+    if sources:
         plain = {"warm_start.run": None, "warm_start.parts": None, "warm_start.policy": "last"}
         found += [parents.Fetched(plain, {}, {})] if _is_population(settings) else []
         found.append(histories.restored(sources, url))
-    if wanted[0] and not _is_population(settings):
+    if has_parent and not _is_population(settings):
         found.append(parents.warm_start(settings, url))
     inherited = [layer("parent run", each.inherited) for each in found]
     layers = [*inherited, *layers, layer("parent run", *(each.pinned for each in found))]

@@ -1,7 +1,7 @@
 """Finding the policy that a warm start names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from experiment.errors import InputError
@@ -30,6 +30,12 @@ def policies_of(store: Store, run_id: int, export: str = "policy") -> dict[str, 
     names = {"last": f"{export}.npz", "best": f"best_{export}.npz"}
     names |= {hit[1]: hit[0] for hit in sorted(history, key=lambda hit: int(hit[1]))}
     return {choice: artifacts[name] for choice, name in names.items() if name in artifacts}
+
+
+def snapshots_among(policies: Iterable[str], env_steps: int | None) -> list[str]:
+    """The history, and then the last policy unless that is a part of it."""
+    steps = [each for each in policies if each.isdigit()]
+    return steps if str(env_steps) in steps else [*steps, "last"]
 
 
 def policy_of(store: Store, run_id: int, which: object, export: str = "policy") -> bytes:

@@ -48,14 +48,9 @@ class StoredPlayer(NamedTuple):
         return checkpoints.load_export(data)
 
     def snapshots(self) -> list["StoredPlayer"]:
-        """Its history, and then the last policy unless that is a part of it."""
-        steps = [
-            x
-            for x in parents.policies_of(self.store, self.run.summary.id, self.export)
-            if x.isdigit()
-        ]
-        last = [] if str(self.run.summary.env_steps) in steps else ["last"]
-        return [self._replace(which=each) for each in (*steps, *last)]
+        summary = self.run.summary
+        stored = parents.policies_of(self.store, summary.id, self.export)
+        return [self._replace(which=x) for x in parents.snapshots_among(stored, summary.env_steps)]
 
 
 def find(text: str, url: str | None) -> StoredPlayer:
