@@ -46,7 +46,7 @@ class _Run:
     artifacts: dict[str, File] = field(default_factory=dict)
     resources: set[tuple[str, str]] = field(default_factory=set)
     checkpoint: Checkpoint | None = None
-    ending: Ending | None = None
+    ending: Document | None = None
 
 
 class Outbox:
@@ -94,7 +94,7 @@ class Outbox:
         """List the run's attempts. Points from now on belong to the last."""
         with self._lock:
             self._run(seed).attempt = attempts[-1].id
-            self._run(seed).fields["rollbook.attempts"] = [each._asdict() for each in attempts]
+            self._run(seed).fields |= _attempts_field(attempts)
 
     def add_points(self, seed: int, name: str, points: Points) -> None:
         with self._lock:
@@ -127,10 +127,15 @@ class Outbox:
         with self._lock:
             self._run(seed).checkpoint = checkpoint
 
-    def end(self, seed: int, ending: Ending) -> None:
-        """Keep the first ending that a run is given."""
+    def end(self, seed: int, ending: Ending, attempts: Sequence[Attempt] = ()) -> None:
+        """Keep the first ending that a run is given.
+
+        The ended `attempts` go in one write with the status. A run that is killed before that
+        write is taken up again, and its last attempt must not then claim to have completed it.
+        """
+        fields = _ending_fields(ending) | (_attempts_field(attempts) if attempts else {})
         with self._lock:
-            self._run(seed).ending = self._run(seed).ending or ending
+            self._run(seed).ending = self._run(seed).ending or fields
 
     def take(self, info: Document, *, alive: bool = True) -> Document | None:
         """Everything since the last batch, or None once every run has had its last."""
@@ -179,7 +184,7 @@ def _update(seed: int, run: _Run) -> Document:
         "artifacts": list(run.artifacts.values()),
         "resources": sorted(run.resources),
         "checkpoint": run.checkpoint,
-        "ending": run.ending and _ending_fields(run.ending),
+        "ending": run.ending,
     }
 
 
@@ -192,6 +197,10 @@ def _chunks(name: str, attempt: str, tail: _Tail) -> list[Document]:
     tail.position += points.size if full else 0
     tail.parts, tail.grown = [] if full else [points], False
     return chunks
+
+
+def _attempts_field(attempts: Sequence[Attempt]) -> Document:
+    return {"rollbook.attempts": [each._asdict() for each in attempts]}
 
 
 def _ending_fields(ending: Ending) -> Document:

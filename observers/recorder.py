@@ -206,9 +206,9 @@ class Recorder(SeedObserver):
 
     def seed_ended(self, seed: int, ending: Ending, exit_code: int | None = None) -> None:
         if self._attempts[seed][-1].status is None:
-            self._set_attempts(seed, self._with_last_ended(seed, ending, exit_code))
+            attempts = self._attempts[seed] = self._with_last_ended(seed, ending, exit_code)
             result, trace = self._plain(ending.result), self._redact.value(ending.fail_trace)
-            self._outbox.end(seed, ending._replace(result=result, fail_trace=trace))
+            self._outbox.end(seed, ending._replace(result=result, fail_trace=trace), attempts)
 
     def _launch(
         self,

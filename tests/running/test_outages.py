@@ -16,6 +16,7 @@ from support.cli import (
 
 import analysis
 from experiment import folders
+from mongo import delivery
 from mongo.spool import Spool
 from mongo.store import Store
 from observers import recorder
@@ -103,3 +104,17 @@ def test_a_full_disk_is_a_clear_error_and_the_run_resumes(db):
     assert analysis.load(1)[0].status in ("FAILED", "INTERRUPTED")
     call("resume", 1, "with", further(db))
     assert_whole(db)
+
+
+def test_an_attempt_ends_in_the_very_write_that_ends_its_run(db, monkeypatch):
+    """Between any two writes the process may be killed, and a worker then takes the run over."""
+    update, seen = delivery._update, set()
+
+    def watched(*arguments):
+        update(*arguments)
+        run = db.runs.find_one()
+        seen.add((run["status"], run["rollbook"]["attempts"][-1]["status"]))
+
+    monkeypatch.setattr(delivery, "_update", watched)
+    train(*TINY, "steps=640")
+    assert seen == {("RUNNING", None), ("COMPLETED", "COMPLETED")}

@@ -64,7 +64,7 @@ def test_sixty_runs_survive_two_of_four_workers_and_the_driver(store, db, tmp_pa
         len(set(run_ids)) == 60 == count(db, "COMPLETED") - 60 == db.runs.count_documents({}) - 60
     )
     histories = [[each.status for each in run.attempts] for run in analysis.load(run_ids)]
-    assert all(each.count("COMPLETED") == 1 for each in histories)
+    assert [each for each in histories if each.count("COMPLETED") != 1] == []
     assert any("DIED" in each for each in histories)
     assert list(map(bits, run_ids)) == list(map(bits, direct))
     call("ls")
