@@ -36,7 +36,7 @@ bench: .venv/dev
 # Needs uv. Newer versions of ml_dtypes add 0.75 s to every launch.
 pins:
 	echo "ml_dtypes<=0.5.4" | uv pip compile setup.cfg --constraints - --universal --python-version 3.11 \
-		--extra box2d --extra dev --extra mujoco --extra video --extra notebook --extra notify --extra parquet --extra ray --no-annotate --no-header --quiet -o pins.txt
+		--extra box2d --extra dev --extra mujoco --extra video --extra notebook --extra notify --extra parquet --extra ray --extra showdown --no-annotate --no-header --quiet -o pins.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Rollbook needs Python 3.11 or later. Name one with: make run PYTHON=python3.12")'
@@ -49,5 +49,5 @@ $(BIN)/python:
 
 .venv/dev: setup.cfg pins.txt | $(BIN)/python
 	@echo "Installing Rollbook and its test tools into .venv"
-	$(INSTALL) $(EDITABLE) ".[box2d,dev,mujoco,notebook,notify,parquet,ray,video]"
+	$(INSTALL) $(EDITABLE) ".[box2d,dev,mujoco,notebook,notify,parquet,ray,showdown,video]"
 	@touch .venv/core $@

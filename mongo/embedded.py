@@ -17,7 +17,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from experiment import folders
 from experiment.errors import ServiceError
-from mongo.programs import find_or_install
+from experiment.installing import find_or_install
 
 HOST = "127.0.0.1"
 _NAME = "rollbook"

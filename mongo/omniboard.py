@@ -1,24 +1,20 @@
 """Installing and starting Omniboard, behind the guard in omniboard_guard.cjs."""
 
 import json
-import os
 import secrets
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
 from pymongo.errors import OperationFailure
 
-from experiment import folders
 from experiment.errors import InputError, ServiceError
+from experiment.installing import npm_package
 from mongo import reading, removal
 from mongo.embedded import HOST, free_port
-from mongo.programs import find_or_install
 from mongo.store import Store, operation
 
 VERSION = "2.16.1"
@@ -48,7 +44,7 @@ def serving(store: Store, port: int | None) -> Iterator[Board]:
         raise InputError(f"Port {port} is in use, or is not ours to use.")
     run_ids, token = set(reading.find_ids(store, None)), secrets.token_urlsafe(24)
     has_our_columns = _add_columns(store)
-    node, script = _installed()
+    node, package = npm_package("omniboard", VERSION, _slim)
     # Secrets go in the environment, since every user can read a command line.
     environment = {
         "MONGO_URI": store.url,
@@ -58,7 +54,7 @@ def serving(store: Store, port: int | None) -> Iterator[Board]:
         "ROLLBOOK_BOARD_TOKEN": token,
         "ROLLBOOK_BOARD_COLUMNS": json.dumps(_COLUMNS if has_our_columns else None),
     }
-    command = [str(node), "--no-warnings", "--require", str(_GUARD), str(script)]
+    command = [str(node), "--no-warnings", "--require", str(_GUARD), str(package / "dist/index.js")]
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
@@ -98,37 +94,6 @@ def _add_columns(store: Store) -> bool:
     ) == len(_COLUMNS)
 
 
-def _installed() -> tuple[Path, Path]:
-    """Node and Omniboard's script."""
-    npm = find_or_install("npm", "nodejs", "20")
-    node = (
-        npm.with_name("node")
-        if npm.with_name("node").exists()
-        else find_or_install("node", "nodejs", "20")
-    )
-    folder = folders.cache() / "programs" / f"omniboard-{VERSION}"
-    package, complete = folder / "node_modules" / "omniboard", folder / ".complete"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not complete.exists():
-            print(f"Installing Omniboard {VERSION} from npm into {folder}, once.", file=sys.stderr)
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            quiet = (
-                "--ignore-scripts",
-                "--no-audit",
-                "--no-fund",
-                "--no-update-notifier",
-                "--loglevel=error",
-            )
-            install = subprocess.run(
-                [npm, "install", "--prefix", folder, *quiet, f"omniboard@{VERSION}"],
-                env=os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
-                stdout=sys.stderr,
-            )
-            if install.returncode:
-                raise ServiceError("npm could not install Omniboard. Check the network.")
-            # 300 MB of tools that built the page, which is already built.
-            shutil.rmtree(package / "web" / "node_modules", ignore_errors=True)
-            complete.touch()
-    return node, package / "dist" / "index.js"
+def _slim(package: Path) -> None:
+    """Delete 300 MB of tools that built the page, which is already built."""
+    shutil.rmtree(package / "web" / "node_modules", ignore_errors=True)

@@ -18,6 +18,8 @@ COMMANDS = {
     "evaluate": "Measure a run's policy, or film it",
     "check": "Test your own environment, agent or network",
     "versus": "Play policies and scripted players against each other",
+    "ladder": "Play rated Showdown battles on a local ladder, or on another server's",
+    "convert": "Turn saved Showdown battles into training rows",
     "sweep": "Search over settings, as a Weights & Biases sweep file describes",
     "worker": "Run what is queued, and take over the runs of dead workers",
     "batch": "Run a file's jobs in order, and skip those that are done",

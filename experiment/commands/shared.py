@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from experiment import folders
 from experiment.errors import InputError
 from experiment.terminal import print_json, say
 
@@ -43,6 +44,20 @@ def output_path(name: str, suffixes: tuple[str, ...]) -> Path:
     if not path.parent.is_dir() or path.is_dir():
         raise InputError(f"Cannot write {path}: it must be a file in a folder that exists.")
     return path
+
+
+def output_folder(name: str) -> Path:
+    """A folder that the user wants filled. `write` makes it."""
+    path = Path(name).expanduser()
+    if not next(each for each in (path, *path.absolute().parents) if each.exists()).is_dir():
+        raise InputError(f"Cannot write into {path}: it must be a folder.")
+    return path
+
+
+def write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with folders.written_whole(path) as file:
+        file.write(data)
 
 
 def overrides_of(words: list[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What `versus` does once its players are found: it plays, records and prints."""
 
+import hashlib
 import io
 import itertools
 import mimetypes
@@ -10,13 +11,15 @@ from typing import Any, NamedTuple
 from analysis import matches
 from analysis.matches import Match
 from analysis.tournaments import Tournament
-from experiment import folders
 from experiment.commands import shared
+from experiment.commands.versus import MAX_PLAYERS
 from experiment.errors import InputError, suggestion
 from experiment.policy import players
 from experiment.policy.matches import Referee
 from experiment.policy.players import Player
 from experiment.rl.games.arena import BOTH
+from experiment.rl.games.hosted import HostedGame
+from experiment.rl.learner import PyTree
 from experiment.run import executables
 from experiment.run.results import Results
 from experiment.run.stored_players import StoredPlayer
@@ -30,7 +33,7 @@ class Fixture(NamedTuple):
     second: Player
     seats: list[int]
     """The first player's."""
-    choices: tuple[int, int] = (0, 0)
+    choices: tuple[int, int]
 
 
 class Table(NamedTuple):
@@ -65,7 +68,14 @@ class Meeting:
         self._path = shared.output_path(
             args.replay or args.out or shared.unused_name("versus", ".png"), suffixes
         )
+        if args.save and not hasattr(self._game, "saved"):
+            raise InputError("--save is for Showdown. --replay shows one game of any kind.")
+        self._folder = args.save and shared.output_folder(args.save)
         self._results = Results("versus", args.url)
+
+    def close(self) -> None:
+        if isinstance(self._game, HostedGame):
+            self._game.close()
 
     def play(self) -> None:
         fixtures = enumerate(self._table.fixtures.values())
@@ -83,7 +93,7 @@ class Meeting:
             note(f"Wrote {self._path}")
 
     def _match(self, number: int, fixture: Fixture) -> tuple[int, Match]:
-        legs = self._referee.legs(*fixture, number)
+        legs = self._referee.legs(*fixture, number, self._save if self._folder else None)
         match, files = matches.summarised(legs, has_stakes=self._game.has_stakes), []
         if self._args.replay:
             suffix = self._path.suffix.lower()
@@ -95,8 +105,15 @@ class Meeting:
         if self._args.choices:
             config["choices"] = [self._game.choices[n] for n in fixture.choices]
         return self._results.add(
-            config, _parents(fixture[:2]), result, match._asdict(), files
+            config, players.parents(fixture[:2]), result, match._asdict(), files
         ), match
+
+    def _save(self, states: PyTree, labels: list[str]) -> None:
+        """A battle is named by a hash of itself, so that none replaces another."""
+        for files in self._game.saved(states, labels):  # type: ignore[attr-defined]
+            name = hashlib.sha256(b"".join(files.values())).hexdigest()[:12]
+            for suffix, data in files.items():
+                shared.write(self._folder / f"battle-{name}{suffix}", data)
 
     def _conclude(self, run_ids: list[int], played: Mapping[tuple[int, int], Match]) -> None:
         stakes = self._game.has_stakes
@@ -109,7 +126,7 @@ class Meeting:
             [self._written(image.getvalue())],
         )
         run_id = self._results.add(
-            self._config(self._players), _parents(self._players), None, facts, files
+            self._config(self._players), players.parents(self._players), None, facts, files
         )
         if self._args.json:
             print_json({"id": run_id, "env": self._env.name, **facts, "file": str(self._path)})
@@ -129,8 +146,7 @@ class Meeting:
         }
 
     def _written(self, data: bytes) -> File:
-        with folders.written_whole(self._path) as file:
-            file.write(data)
+        shared.write(self._path, data)
         return File(self._path.name, data, mimetypes.guess_type(self._path)[0])
 
 
@@ -138,17 +154,22 @@ def _are_snapshots(args: Namespace) -> bool:
     return args.players[1:2] in ([], ["with"])
 
 
-def _table(referee: Referee, everyone: list[Player], choices: str | None) -> Table:
+def _table(referee: Referee, everyone: list[Player], choices: list[str] | None) -> Table:
+    usual = (referee.game.default_choice,) * 2
     if choices or len(everyone) == 2:
         first, second = everyone
-        seats, names = referee.seats(first, second), _choices(referee, choices)
-        cells = itertools.product(enumerate(names.values()), repeat=2)
+        seats = referee.seats(first, second)
+        lists = [_choices(referee, choices[n] if choices else None) for n in (0, -1)]
+        cells = itertools.product(*(enumerate(each.values()) for each in lists))
         fixtures = {(i, j): Fixture(first, second, seats, (a, b)) for (i, a), (j, b) in cells}
-        rows, columns = ([f"{each.label} {name}".strip() for name in names] for each in everyone)
+        rows, columns = (
+            [f"{each.label} {name}".strip() for name in names]
+            for each, names in zip(everyone, lists, strict=True)
+        )
         return Table(rows, columns, fixtures)
     if all(each.seat == BOTH for each in everyone):
         pairs = itertools.combinations(enumerate(everyone), 2)
-        fixtures = {(i, j): Fixture(a, b, [0, 1]) for (i, a), (j, b) in pairs}
+        fixtures = {(i, j): Fixture(a, b, [0, 1], usual) for (i, a), (j, b) in pairs}
         return Table([each.label for each in everyone], None, fixtures)
     sides = [[each for each in everyone if each.can_take(seat)] for seat in (0, 1)]
     if not all(sides):
@@ -158,24 +179,26 @@ def _table(referee: Referee, everyone: list[Player], choices: str | None) -> Tab
         [f"{x.label} ({seat})" for x in side]
         for side, seat in zip(sides, referee.game.seats, strict=True)
     )
-    return Table(rows, columns, {(i, j): Fixture(a, b, [0]) for (i, a), (j, b) in meetings})
+    return Table(rows, columns, {(i, j): Fixture(a, b, [0], usual) for (i, a), (j, b) in meetings})
 
 
 def _choices(referee: Referee, text: str | None) -> dict[str, int]:
     known = referee.game.choices
     if text is None:
-        return {"": 0}
+        return {"": referee.game.default_choice}
     if not known:
         raise InputError("This game has no choices before it begins.")
-    names = known if text.lower() == "all" else [each.strip() for each in text.split(",")]
+    names = (
+        known
+        if text.lower() == "all" and text not in known
+        else [each.strip() for each in text.split(",")]
+    )
     for name in (each for each in names if each not in known):
         near = suggestion(name, known) or f" There are: {', '.join(known)}."
         raise InputError(f"This game has no choice {name}.{near}")
+    if len(names) > MAX_PLAYERS:
+        raise InputError(f"That is {len(names)} choices, and a player may have {MAX_PLAYERS}.")
     return {name: known.index(name) for name in names}
-
-
-def _parents(involved: Sequence[Player]) -> list[int]:
-    return sorted({each.run_id for each in involved if each.run_id is not None})
 
 
 def _print_match(facts: dict[str, Any], has_stakes: bool) -> None:

@@ -17,6 +17,7 @@ from experiment.rl.agents.sac import SACConfig
 from experiment.rl.agents.td3 import TD3Config
 from experiment.rl.envs.base import Spaces
 from experiment.rl.parts.networks import NetConfig
+from experiment.showdown.network import BattleNetwork
 
 ALGOS: dict[str, type[AgentConfig]] = {
     "ppo": PPOConfig,
@@ -49,6 +50,8 @@ def algo_config(name: str) -> type[AgentConfig]:
 
 
 def build(algo: AgentConfig, net: NetConfig, spaces: Spaces) -> Agent:
+    if net.kind == "battle" and algo.normalise_observations:
+        raise InputError("net.kind=battle reads ids, so algo.normalise_observations must be false.")
     agent = algo.build(_network(net), spaces)
     if not isinstance(agent, Agent):
         missing = [name for name in vars(Agent) if name[0] != "_" and not hasattr(agent, name)]
@@ -57,6 +60,13 @@ def build(algo: AgentConfig, net: NetConfig, spaces: Spaces) -> Agent:
 
 
 def _network(config: NetConfig) -> NetConfig:
+    if config.kind == "battle":
+        sizes = arguments.checked(
+            partial(BattleNetwork, config, 1, 1.0), config.kwargs, "net.kwargs"
+        )
+        if not all(isinstance(x, int) and 1 <= x <= 2**16 for x in sizes.values()):
+            raise InputError("net.kwargs takes embedding and width, each from 1 to 65,536.")
+        return config.with_whole(partial(BattleNetwork, **sizes))
     if not user_code.is_reference(config.kind):
         arguments.refuse_unknown(config.kwargs, [], "net.kwargs")
         return config

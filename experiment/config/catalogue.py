@@ -25,6 +25,7 @@ from experiment.rl.envs.gymnax_env import (
 )
 from experiment.rl.envs.pricing import Pricing
 from experiment.rl.envs.reaching import Arm, PointMass
+from experiment.rl.games.hosted import HostedGame
 from experiment.rl.learner import Learner
 from experiment.rl.learners.population import Group, Population
 from experiment.rl.learners.single import SingleAgent
@@ -35,7 +36,13 @@ OUR_ENVS = {"pricing": Pricing, "point_mass": PointMass, "arm": Arm}
 def env_names() -> list[str]:
     """In the order in which a bare id is looked up."""
     hosted = [makers.PREFIX + name for name in gymnasium.registry]
-    return [*OUR_ENVS, *games.GAMES, *(f"gymnax/{name}" for name in gymnax_ids()), *hosted]
+    return [
+        *OUR_ENVS,
+        *games.GAMES,
+        *games.SHOWDOWN_LISTED,
+        *(f"gymnax/{name}" for name in gymnax_ids()),
+        *hosted,
+    ]
 
 
 def full_env_name(name: object) -> str:
@@ -43,6 +50,8 @@ def full_env_name(name: object) -> str:
     name = str(name)
     if user_code.is_reference(name):
         return name
+    if name.lower().startswith(games.SHOWDOWN):
+        return games.SHOWDOWN + re.sub("[^a-z0-9]", "", name.lower().removeprefix(games.SHOWDOWN))
     spellings: dict[str, str] = {}
     for full in env_names():
         spellings = {full: full, full.split("/", 1)[-1]: full} | spellings
@@ -58,12 +67,14 @@ def full_env_name(name: object) -> str:
 
 def is_built_in(config: Config) -> bool:
     """Whether all that the config runs is our code, gymnax's and pgx's."""
-    names = (*config.env_names(), *config.agent_code())
-    return not any(user_code.is_reference(x) or x.startswith(makers.PREFIX) for x in names)
+    names, hosted = (*config.env_names(), *config.agent_code()), (makers.PREFIX, games.SHOWDOWN)
+    return not any(user_code.is_reference(x) or x.startswith(hosted) for x in names)
 
 
-def hosts_of(learner: Learner[Any]) -> list[gymnasium_env.Host]:
-    """What runs those of its environments that are Python simulators."""
+def hosts_of(learner: Learner[Any]) -> list[gymnasium_env.Host | HostedGame]:
+    """What runs those of its environments that are not JAX."""
+    if isinstance(game := getattr(learner, "game", None), HostedGame):
+        return [game]
     singles = (
         [x.single for x in learner.groups.values()]
         if isinstance(learner, Population)
@@ -76,7 +87,7 @@ def hosts_of(learner: Learner[Any]) -> list[gymnasium_env.Host]:
 def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> Learner[Any]:
     """With several cores, Python simulators may run in other processes."""
     if isinstance(config, GameConfig):
-        return games.build_self_play(config)
+        return games.build_self_play(config, cores)
     demand = Demand(seeds, config.algo.num_envs, cores)
     if population := config.population:
         return _population(config, population, demand)
@@ -106,7 +117,7 @@ def group_name(env_name: str) -> str:
 def build_single(config: Config, demand: Demand | None = None) -> SingleAgent:
     """Of a game, the main policy against the game's normal opponent."""
     if isinstance(config, GameConfig):
-        return games.build_self_play(config).squads[0].single
+        return games.build_self_play(config, demand.cores if demand else 1).squads[0].single
     env = _environment(config.env, demand or Demand(), joint_actions=config.algo.joint_actions)
     return SingleAgent(
         agents.build(config.algo, config.net, env.spaces), env, config.algo, config.eval

@@ -10,34 +10,62 @@ from pydantic import ValidationError
 
 from experiment.config import agents, arguments, user_code
 from experiment.config.schema import EnvConfig, GameConfig
-from experiment.errors import InputError
+from experiment.errors import InputError, import_extra
 from experiment.rl.agents.base import AgentConfig
 from experiment.rl.agents.off_policy import OffPolicyConfig
 from experiment.rl.games import pgx_game
 from experiment.rl.games.arena import BOTH, Arena
 from experiment.rl.games.base import Game
 from experiment.rl.games.blocker import Blocker
+from experiment.rl.games.hosted import HostedGame
 from experiment.rl.learners import cast
 from experiment.rl.learners.cast import Role
 from experiment.rl.learners.self_play import Frozen, SelfPlay, Squad
 from experiment.rl.learners.single import EvalConfig, SingleAgent
 from experiment.rl.parts.networks import NetConfig
+from experiment.showdown import teams
 
 GAMES: dict[str, Any] = {
     "blocker": Blocker,
     **{f"pgx/{name}": partial(pgx_game.Pgx, name) for name in pgx_game.IDS},
 }
+SHOWDOWN = "showdown/"
+SHOWDOWN_LISTED = [
+    f"{SHOWDOWN}gen{n}{kind}" for kind in ("randombattle", "ou") for n in range(1, 10)
+]
+"""Any other singles format can be named too."""
 
 
 def is_game(env_name: str) -> bool:
     if not user_code.is_reference(env_name) or env_name.startswith("gymnasium/"):
-        return env_name in GAMES
+        return env_name in GAMES or env_name.startswith(SHOWDOWN)
     return isinstance(found := user_code.load(env_name), type) and issubclass(found, Game)
 
 
-def build_game(config: EnvConfig) -> Game:
-    maker = GAMES.get(config.name) or user_code.load(config.name)
-    return maker(**arguments.checked(maker, config.kwargs, "env.kwargs"))
+def family(env_name: object) -> object:
+    """The same for games whose policies fit each other."""
+    return SHOWDOWN if str(env_name).startswith(SHOWDOWN) else env_name
+
+
+def self_contained(config: EnvConfig) -> EnvConfig:
+    """With the teams in the place of their files, so that the record has them."""
+    if not (config.name.startswith(SHOWDOWN) and (given := config.kwargs.get("teams"))):
+        return config
+    kwargs = config.kwargs | {"teams": teams.exported(teams.named(given))}
+    return config.model_copy(update={"kwargs": kwargs})
+
+
+def build_game(config: EnvConfig, cores: int = 1) -> Game:
+    """With several cores, a simulator that is not JAX may run in other processes."""
+    if config.name.startswith(SHOWDOWN):
+        showdown = import_extra("experiment.showdown.game", "showdown").Showdown
+        maker: Any = partial(showdown, config.name.removeprefix(SHOWDOWN))
+    else:
+        maker = GAMES.get(config.name) or user_code.load(config.name)
+    game = maker(**arguments.checked(maker, config.kwargs, "env.kwargs"))
+    if isinstance(game, HostedGame):
+        game.use_cores(cores)
+    return game
 
 
 @dataclass(frozen=True)
@@ -72,7 +100,7 @@ def design_of(config: GameConfig, role: Role, game: Game) -> Design:
         return Design(config.algo, config.net)
     start, design = f"{role.entry} starts from {policy.start}", Design.of(source)
     theirs, net, env, seat = design.algo, design.net, source.get("env"), str(source.get("seat"))
-    if env != config.env.name:
+    if family(env) != family(config.env.name):
         raise InputError(f"{start}, which plays {env}, and not {config.env.name}.")
     if role.learns == "never":
         if cast.seat_number(seat, game) not in (BOTH, role.seat):
@@ -84,8 +112,8 @@ def design_of(config: GameConfig, role: Role, game: Game) -> Design:
     return Design(config.algo.model_copy(update=scaling), net)
 
 
-def build_self_play(config: GameConfig) -> SelfPlay:
-    game = build_game(config.env)
+def build_self_play(config: GameConfig, cores: int = 1) -> SelfPlay:
+    game = build_game(config.env, cores)
     roles = cast.roles(config.play, game)
     squads: dict[str, Squad] = {}
     frozen: dict[str, Frozen] = {}

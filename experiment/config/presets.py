@@ -59,6 +59,31 @@ NAMED = {
             },
         },
     ),
+    "metagrok": Preset(
+        "Showdown: Metagrok's published settings, for days on many cores",
+        {
+            "env": {"name": "showdown/gen7randombattle", "kwargs": {"shaping": True}},
+            "steps": 250_000_000,
+            "eval": {"every": 2_500_000, "episodes": 1_000},
+            "checkpoint": {"every_seconds": 10, "policy_every": 25_000_000},
+            "net": {"hidden": [256, 256], "kwargs": {"embedding": 128, "width": 256}},
+            "play.pool_share": 0.0,
+            "algo": {
+                "name": "ppo",
+                "num_envs": 256,
+                "rollout_steps": 32,
+                "minibatches": 1,
+                "epochs": 6,
+                "lr": 2e-4,
+                "weight_decay": 2e-6,
+                "gamma": 0.95,
+                "gae_lambda": 0.9,
+                "clip": 0.1,
+                "value_clip": 0.1,
+                "entropy_coef": 0.0,
+            },
+        },
+    ),
     "selfplay": Preset(
         "Games: one policy for both seats, against itself and its snapshots; the default",
         _policies(main={"seat": "both"}),
@@ -120,8 +145,28 @@ _GAME = {
     "net.activation": "relu",
 }
 
+_BATTLE = {
+    "steps": 300_000,
+    "eval": {"every": 50_000, "episodes": 100},
+    "net": {"kind": "battle", "hidden": [128], "activation": "relu"},
+    "algo.gamma": 0.95,
+    "algo.num_envs": 64,
+}
+
 # A pattern `*/ID` covers gymnax's and Gymnasium's. The last entry of an algorithm is for the rest.
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
+    ("ppo", "showdown/*"): _BATTLE
+    | {
+        "env.kwargs.shaping": True,
+        "checkpoint.policy_every": 100_000,
+        "algo.lr": _annealed(2e-3),
+        "algo.gae_lambda": 0.8,
+        "algo.rollout_steps": 32,
+        "algo.epochs": 2,
+        "algo.minibatches": 8,
+        "play.pool_share": 0.0,
+    },
+    **{(algo, "showdown/*"): _BATTLE for algo in ("a2c", "reinforce", "dqn", "sac")},
     ("ppo", "*/CartPole-v1"): {"algo.lr": _annealed(1e-3)},
     ("ppo", "*/Acrobot-v1"): {"algo.lr": _annealed(1e-3), "algo.normalise_observations": True},
     ("ppo", "*/Pendulum-v1"): _CONTINUOUS | {"steps": 300_000, "algo.gamma": 0.95},

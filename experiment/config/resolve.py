@@ -76,7 +76,7 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
     except ValidationError as failure:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(_explained(errors[0], schema, origins)) from None
-    return Resolved(config, origins)
+    return Resolved(config.model_copy(update={"env": games.self_contained(config.env)}), origins)
 
 
 def _meta_environments(chosen: dict[str, tuple[Any, str]], env: str) -> tuple[str, dict[str, Any]]:

@@ -17,6 +17,7 @@ from experiment.rl.games.players import Move
 from experiment.rl.learner import PyTree
 from experiment.rl.learners.cast import seat_number
 from experiment.run import records
+from experiment.run.cores import cores
 from experiment.run.stored_players import StoredPlayer
 
 
@@ -47,20 +48,22 @@ def game_for(
         names["--env"] = catalogue.full_env_name(changes["env.name"])
     if not names:
         raise InputError("Scripted players need a game, as in: --env pgx/connect_four")
-    if len(set(names.values())) > 1:
+    # A policy can play another format of its game, if that is asked for.
+    if len({games.family(x) if "--env" in names else x for x in names.values()}) > 1:
         listed = "; ".join(
             f"{label}: {name}" for name, label in {x: k for k, x in names.items()}.items()
         )
         raise InputError(f"These players are from different games. {listed}.")
     given = layer(RECORD, {"env": next(iter(envs.values()), {})}).values | dict(changes)
-    name = next(iter(names.values()))
+    name = list(names.values())[-1]
     for key in (x for x in given if x != "env.name" and not x.startswith("env.kwargs.")):
         raise InputError(f"There is no key {key}.")
     config = EnvConfig(name=name, kwargs=nested(given).get("env", {}).get("kwargs", {}))
+    config = games.self_contained(config)
     with _in_folder_of(stored):
         if not games.is_game(name):
             raise InputError(f"{name} is no two-player game.")
-        return config, games.build_game(config)
+        return config, games.build_game(config, cores())
 
 
 def loaded(game: Game, named: Sequence[StoredPlayer | str], *, sampled: bool) -> list[Player]:
@@ -84,6 +87,10 @@ def loaded(game: Game, named: Sequence[StoredPlayer | str], *, sampled: bool) ->
             Player(each.label, move, fitted(single, each.arrays()), seat, each.run.summary.id)
         )
     return found
+
+
+def parents(involved: Sequence[Player]) -> list[int]:
+    return sorted({each.run_id for each in involved if each.run_id is not None})
 
 
 def _in_folder_of(stored: Sequence[StoredPlayer]) -> contextlib.AbstractContextManager[None]:

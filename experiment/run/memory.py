@@ -10,6 +10,7 @@ from experiment.config import catalogue, user_code
 from experiment.config.schema import Config
 from experiment.errors import InputError
 from experiment.rl.envs.gymnasium_env import Host
+from experiment.rl.games.hosted import HostedGame
 from experiment.rl.learner import Learner
 from experiment.run.programs import Compiler, Form, Programs
 from observers.sources import Source, imported_sources, is_ours
@@ -22,7 +23,7 @@ class Built:
     """A learner, and what has been made of it."""
 
     learner: Learner[Any]
-    hosts: list[Host]
+    hosts: list[Host | HostedGame]
     compiler: Compiler | None = None
     programs: dict[Form, Programs] = field(default_factory=dict)
 

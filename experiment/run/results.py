@@ -1,9 +1,11 @@
-"""Recording what this process has measured, as runs that are complete at once."""
+"""Recording what this process has measured, as runs that train nothing."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import time
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from experiment.errors import ServiceError
 from experiment.run import provenance
@@ -13,8 +15,22 @@ from experiment.run.sacred_run import run_in_sacred
 from mongo.files import File
 from mongo.opening import open_store
 from mongo.records import Ending
+from mongo.series import Points
 from mongo.store import server_version
 from observers.recorder import Brief, Recorder
+
+
+class Entry(NamedTuple):
+    """A run that is being recorded."""
+
+    recorder: Recorder
+    seed: int
+
+    def log(self, step: int, metrics: Mapping[str, float], info: Mapping[str, Any]) -> None:
+        steps, times = np.array([step]), np.array([int(time.time() * 1000)], "<M8[ms]")
+        points = {name: Points(steps, np.array([x], float), times) for name, x in metrics.items()}
+        self.recorder.seed_metrics(self.seed, step, points)
+        self.recorder.seed_info(self.seed, info)
 
 
 class Results:
@@ -30,15 +46,28 @@ class Results:
         info: Mapping[str, Any],
         files: Sequence[File],
     ) -> int:
-        """Returns the run's id."""
+        """A run that is complete at once. Returns its id."""
+
+        def noted(run: Entry) -> float | None:
+            run.recorder.seed_info(run.seed, info)
+            return result
+
+        return self.follow(config, parents, noted, files)
+
+    def follow(
+        self,
+        config: dict[str, Any],
+        parents: Sequence[int],
+        work: Callable[[Entry], float | None],
+        files: Sequence[File] = (),
+    ) -> int:
+        """A run that lasts as long as `work`, which gives its result. Returns its id."""
         origin, seed = provenance.gather(Ready([], [], {}), lasting=True), config["seed"]
-        brief = Brief([seed], origin.code, parents=parents)
-        recorder = Recorder(
-            self._store, None, replace(brief, artifacts=[*origin.artifacts, *files])
-        )
+        brief = Brief([seed], origin.code, parents=parents, artifacts=[*origin.artifacts, *files])
+        recorder = Recorder(self._store, None, brief)
 
         def main() -> None:
-            recorder.seed_info(seed, info)
+            result = work(Entry(recorder, seed))
             recorder.seed_ended(seed, Ending("COMPLETED", datetime.now(UTC), result))
 
         run_in_sacred(main, config, origin, {}, [recorder], self._options)

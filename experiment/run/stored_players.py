@@ -53,6 +53,11 @@ class StoredPlayer(NamedTuple):
         return [self._replace(which=x) for x in parents.snapshots_among(stored, summary.env_steps)]
 
 
+def named(text: str, url: str | None) -> StoredPlayer | str:
+    """A run's policy, or else the name of a scripted player."""
+    return find(text, url) if RUN_PLAYER.fullmatch(text) else text
+
+
 def find(text: str, url: str | None) -> StoredPlayer:
     parts = RUN_PLAYER.fullmatch(text)
     assert parts

@@ -42,7 +42,7 @@ def timetable_for(config: Config, learner: Learner[Any], job: Job) -> Timetable:
 def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> Form:
     if hosted and config.parallel == "vmap":
         raise InputError(
-            "Seeds of a Gymnasium environment cannot be vectorised. Use parallel=threads."
+            "Seeds of a simulator that is not JAX cannot be vectorised. Use parallel=threads."
         )
     if config.is_sharded and config.parallel == "vmap":
         raise InputError("Seeds of a sharded population cannot be vectorised too.")

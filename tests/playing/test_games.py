@@ -25,7 +25,7 @@ NO_CHOICE = jnp.zeros(2, int)
 
 def played(game, first, second, games=400):
     moves = [players.scripted(game, name) for name in (first, second)]
-    start = match.begun(game, KEY, games, NO_CHOICE)
+    start = match.begun(game, KEY, jnp.ones(games, bool), NO_CHOICE)
     return jax.jit(lambda now: match.finished(game, moves, [None] * 2, 0, now, KEY))(start)
 
 

@@ -25,7 +25,7 @@ class MetaGenRLConfig(AgentConfig):
     """Train one agent with this: a run as 12 or 12@STEP, untrained, td3 or reinforce"""
     envs: tuple[str, ...] = Field(("gymnax/Pendulum-v1", "point_mass"), min_length=1, max_length=64)
     """Meta-training: the environments that the agents are spread over"""
-    agents: Whole = Field(2, ge=1, le=10_000)
+    agents: Whole = Field(6, ge=1, le=10_000)
     """Meta-training: the size of the population"""
     devices: Whole = Field(1, ge=1)
     """Meta-training: the devices that each environment's agents are sharded over"""

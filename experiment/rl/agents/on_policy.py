@@ -58,6 +58,17 @@ def standardised(advantage: Array) -> Array:
     return (advantage - advantage.mean()) / (advantage.std() + 1e-8)
 
 
+def critic_loss(value: Array, batch: Sample, clip: float | None) -> Array:
+    """With `clip`, nothing is gained by moving further than that from the collecting critic."""
+    loss = optax.l2_loss(value, batch.value_target)
+    if clip is None:
+        return loss.mean()
+    trace = 1.0 if batch.weight is None else jnp.minimum(batch.weight, 1.0)
+    before = batch.value_target - trace * batch.advantage
+    near = jnp.clip(value, before - clip, before + clip)
+    return jnp.maximum(loss, optax.l2_loss(near, batch.value_target)).mean()
+
+
 @dataclass(frozen=True)
 class OnPolicy:
     """An `Agent` that ascends `objective`, on each set of rows that `batches` gives, or on all."""
@@ -67,6 +78,8 @@ class OnPolicy:
     critic: Value
     objective: Objective
     batches: Callable[[Array, int], Array] | None = None
+    value_clip: float | None = None
+    weight_decay: float = 0.0
 
     @property
     def rollout_steps(self) -> int:
@@ -149,9 +162,11 @@ class OnPolicy:
         def loss(params: PyTree) -> tuple[Array, Metrics]:
             policy = self.policy(params, batch.obs)
             objective, metrics = self.objective(policy.log_prob(batch.action), batch, hyper)
-            value_loss = optax.l2_loss(self._value(params, batch.obs), batch.value_target).mean()
+            value_loss = critic_loss(self._value(params, batch.obs), batch, self.value_clip)
             entropy = policy.entropy().mean()
             total = -objective + hyper["value_coef"] * value_loss - hyper["entropy_coef"] * entropy
+            if self.weight_decay:
+                total += self.weight_decay / 2 * optax.tree.norm(params, squared=True)
             return total, metrics | {
                 "loss/policy": -objective,
                 "loss/value": value_loss,

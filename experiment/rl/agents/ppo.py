@@ -32,6 +32,10 @@ class PPOConfig(OnPolicyConfig):
     """How far advantages look ahead: 0 is one step, 1 the whole rollout"""
     clip: Annotated[Hyper, Range(zero=False)] = 0.2
     """How far an action's probability ratio may leave 1 and still be rewarded"""
+    value_clip: float | None = Field(None, gt=0)
+    """How far a value may move in an iteration and still be rewarded; by default any distance"""
+    weight_decay: float = Field(0.0, ge=0)
+    """This much of each weight is added to its gradient"""
     reuse: Whole = Field(1, ge=1, le=1_000)
     """How many of the latest rollouts each iteration learns from"""
     epsilon: float = Field(0.0, ge=0, lt=1)
@@ -54,7 +58,8 @@ class PPOConfig(OnPolicyConfig):
 
     def build(self, net: NetConfig, spaces: Spaces) -> OnPolicy | Reusing:
         batches = partial(minibatch_indices, epochs=self.epochs, minibatches=self.minibatches)
-        agent = OnPolicy(self, Policy(net, spaces.actions), Value(net), objective, batches)
+        networks = (Policy(net, spaces.actions), Value(net))
+        agent = OnPolicy(self, *networks, objective, batches, self.value_clip, self.weight_decay)
         if self.epsilon and isinstance(spaces.actions, MultiDiscrete):
             raise InputError("algo.epsilon needs actions that are one choice, or continuous.")
         return Reusing(agent, self.reuse, self.epsilon) if self.reuse > 1 or self.epsilon else agent

@@ -3,16 +3,15 @@
 import itertools
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
-from jax import Array, ShapeDtypeStruct
-from jax.experimental.buffer_callback import buffer_callback
+from jax import Array
 
 from experiment.errors import InputError
 from experiment.rl.envs import gymnasium_spaces
@@ -27,8 +26,9 @@ from experiment.rl.envs.base import (
     Spaces,
 )
 from experiment.rl.envs.gymnasium_spaces import CHOICES, choice_sizes, leaves
-from experiment.rl.envs.simulators import FLAGS, Floats, Format, Maker
-from experiment.rl.envs.workers import Team, teams
+from experiment.rl.envs.host_call import call_host
+from experiment.rl.envs.simulators import FLAGS, Format, Maker, Simulators
+from experiment.rl.envs.workers import Floats, Team, teams
 
 INEXACT = "inexact_resume"
 MAX_JOINT_ACTIONS = 10_000
@@ -72,14 +72,14 @@ class Host:
 
     def start(self, max_steps: int | None, name: Any, seeds: Any) -> Floats:
         key = self._settle(np.asarray(name).tobytes(), 0, evaluates=max_steps is not None)
-        return self._homes[key].call("start", key, (np.asarray(seeds).tolist(),), max_steps)
+        return self._homes[key].call("start", (key, max_steps), (np.asarray(seeds).tolist(),))
 
     def step(self, header: Any, actions: Any, *history: Any) -> Floats:
         """`header` has the name, the steps so far and the next seeds. Adds a column: inexact."""
         header = np.asarray(header)
         key, (steps, *seeds) = header[:2].tobytes(), header[2:].tolist()
         exact = self._steps.get(key) == steps or self._replay(key, steps, *map(np.asarray, history))
-        rows = self._homes[key].call("step", key, (np.asarray(actions), seeds))
+        rows = self._homes[key].call("step", (key,), (np.asarray(actions), seeds))
         self._steps[key] = steps + 1
         return np.concatenate(
             [rows, np.full((len(rows), 1), np.nan if exact else 1, np.float32)], 1
@@ -108,7 +108,9 @@ class Host:
         kept = np.minimum(lengths, len(ring))
         episodes = [ring[np.arange(steps - n, steps) % len(ring), i] for i, n in enumerate(kept)]
         self._settle(key, steps, evaluates=False)
-        if np.array_equal(self._homes[key].call("replay", key, (seeds.tolist(), episodes)), seen):
+        if np.array_equal(
+            self._homes[key].call("replay", (key,), (seeds.tolist(), episodes)), seen
+        ):
             return True
         print(
             "The resume is inexact: the episodes' seeds and actions did not lead to the stored "
@@ -132,7 +134,7 @@ class Gymnasium:
 
     def start(self, key: Array, num_envs: int) -> tuple[HostState, Observation]:
         name, seeds = jnp.split(jax.random.bits(key, (2 + num_envs,), jnp.uint32), [2])
-        seen = _call_host(
+        seen = call_host(
             lambda *x: self.host.start(self.evaluation_steps, *x),
             (num_envs, self.format.width),
             name,
@@ -153,7 +155,7 @@ class Gymnasium:
         header = jnp.concatenate([state.name, state.steps[None], drawn])
         first = FLAGS + len(self.format.metrics)
         shape = (len(action), first + 2 * width + 1)
-        rows = _call_host(self.host.step, shape, header, numbers, *state[2:])
+        rows = call_host(self.host.step, shape, header, numbers, *state[2:])
         metrics = dict(zip(self.format.metrics, rows.T[FLAGS:first], strict=True)) | {
             INEXACT: rows[:, -1]
         }
@@ -229,7 +231,7 @@ def adapted(make: Maker, env: Any, *, demand: Demand, joint_actions: bool) -> Gy
         (observations, env.action_space),
         format,
         limit,
-        Host(teams(make, format, demand.seeds, demand.cores, seconds)),
+        Host(teams(partial(Simulators, make, format), demand.seeds, demand.cores, seconds)),
     )
 
 
@@ -274,15 +276,3 @@ def _observation_space(space: spaces.Space) -> ObservationSpace:
     box: Any = space if isinstance(space, spaces.Box) else spaces.flatten_space(space)
     low, high = (gymnasium_spaces.features(box, x) for x in (box.low, box.high))
     return ObservationSpace(low, high)
-
-
-def _call_host(function: Callable[..., Floats], shape: tuple[int, ...], *arguments: Array) -> Array:
-    result = ShapeDtypeStruct(shape, np.float32)
-    if jax.default_backend() != "cpu":
-        return jax.pure_callback(function, result, *arguments)
-
-    def in_place(_: Any, out: Any, *buffers: Any) -> None:
-        np.asarray(out)[...] = function(*buffers)
-
-    # It costs a tenth of what the other callbacks do, and copies no argument.
-    return buffer_callback(in_place, result)(*arguments)

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
-from numpy.typing import NDArray
 
 from experiment.rl.envs import gymnasium_spaces
+from experiment.rl.envs.workers import Floats
 
 Maker: TypeAlias = Callable[[], gymnasium.Env]
-Floats: TypeAlias = NDArray[np.float32]
 FLAGS = 3
 """A step's row holds reward, terminated and truncated, then metrics, then two observations."""
 
@@ -50,7 +49,7 @@ class Simulators:
             self._spare[0].action_space,
         )
 
-    def start(self, name: bytes, seeds: list[int], max_steps: int | None) -> Floats:
+    def start(self, name: bytes, max_steps: int | None, seeds: list[int]) -> Floats:
         """Begin an episode in each copy, and return the observations [N, width]."""
         envs = [self._spare.pop() if max_steps and self._spare else self._make() for _ in seeds]
         self._live[name] = _Copies(envs, max_steps, [True] * len(envs))
@@ -61,7 +60,7 @@ class Simulators:
 
     def replay(self, name: bytes, seeds: list[int], episodes: list[Floats]) -> Floats:
         """Make the copies again from their episodes' actions, and return what they then show."""
-        seen = self.start(name, seeds, None)
+        seen = self.start(name, None, seeds)
         for env, seed, actions, row in zip(
             self._live[name].envs, seeds, episodes, seen, strict=True
         ):
@@ -105,12 +104,10 @@ class Simulators:
             self._retire(name, ended)
         return rows
 
-    def forget(self, _: bytes) -> Floats:
+    def forget(self) -> None:
         """Close every copy."""
         for env in [*self._spare, *(env for each in self._live.values() for env in each.envs)]:
             env.close()
-        self._live, self._spare = {}, []
-        return np.empty(0, np.float32)
 
     def _retire(self, name: bytes, ended: list[int]) -> None:
         copies = self._live[name]

@@ -7,17 +7,20 @@ import subprocess
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from threading import Lock, Thread
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from experiment.errors import SimulatorError
-from experiment.rl.envs.simulators import Floats, Format, Maker, Simulators
 
+Floats: TypeAlias = NDArray[np.float32]
+Maker: TypeAlias = Callable[[], Any]
+"""Gives an object whose methods return arrays, and whose `forget` frees all that it holds."""
 # A smaller share of a step would not pay for the messages to another process.
 _LEAST_SHARE_SECONDS = 80e-6
 _ALERT_SECONDS = 500e-6
@@ -27,31 +30,36 @@ _BOOT = (
 
 
 class Local:
-    """`Simulators` in this process."""
+    """Simulators in this process."""
 
-    def __init__(self, make: Maker, format: Format) -> None:
-        self._arguments = (make, format)
-        self._simulators: Simulators | None = None
+    def __init__(self, make: Maker) -> None:
+        self._make = make
+        self._simulators: Any = None
 
     def ask(self, *request: Any) -> None:
         self._request = request
 
     def answer(self) -> Floats | SimulatorError:
         method, *arguments = self._request
+        if method == "forget":
+            self.close()
+            return np.empty(0, np.float32)
         try:
-            self._simulators = self._simulators or Simulators(*self._arguments)
+            self._simulators = self._simulators or self._make()
             return getattr(self._simulators, method)(*arguments)
         except Exception:
             return SimulatorError(traceback.format_exc())
 
     def close(self) -> None:
+        if self._simulators:
+            self._simulators.forget()
         self._simulators = None
 
 
 class Worker:
-    """`Simulators` in another process, which ends when this one does."""
+    """Simulators in another process, which ends when this one does."""
 
-    def __init__(self, make: Maker, format: Format, *, has_own_core: bool = False) -> None:
+    def __init__(self, make: Maker, *, has_own_core: bool = False) -> None:
         self._alert_seconds = _ALERT_SECONDS if has_own_core else 0.0
         self._connection, theirs = Pipe()
         with theirs:
@@ -59,7 +67,7 @@ class Worker:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
             )
-        self._connection.send((self._alert_seconds, make, format))
+        self._connection.send((self._alert_seconds, make))
 
     def ask(self, *request: Any) -> None:
         with suppress(OSError):  # `answer` tells of it.
@@ -85,14 +93,20 @@ class Team:
     def __init__(self, members: list[Local | Worker]) -> None:
         self._members, self._lock = members, Lock()
 
-    def call(self, method: str, name: bytes, per_copy: tuple[Any, ...], *shared: Any) -> Floats:
-        """A method of `Simulators`. The arguments in `per_copy` have an entry for each copy."""
+    @classmethod
+    def of(cls, make: Maker, size: int, *, has_own_core: bool = False) -> "Team":
+        """This process is one of the members."""
+        others = (Worker(make, has_own_core=has_own_core) for _ in range(size - 1))
+        return cls([Local(make), *others])
+
+    def call(self, method: str, shared: tuple[Any, ...], per_copy: tuple[Any, ...]) -> NDArray[Any]:
+        """A method of the simulators. The arguments in `per_copy` have an entry for each copy."""
         copies = len(per_copy[0])
         members = self._members[:copies]
         bounds = [copies * n // len(members) for n in range(len(members) + 1)]
         with self._lock:
             for member, first, end in zip(members, bounds, bounds[1:], strict=False):
-                member.ask(method, name, *(each[first:end] for each in per_copy), *shared)
+                member.ask(method, *shared, *(each[first:end] for each in per_copy))
             answers = [member.answer() for member in members]
         for answer in answers:
             if isinstance(answer, SimulatorError):
@@ -102,7 +116,7 @@ class Team:
     def forget(self) -> None:
         with self._lock:
             for member in self._members:
-                member.ask("forget", b"")
+                member.ask("forget")
                 member.answer()
 
     def close(self) -> None:
@@ -110,15 +124,14 @@ class Team:
             member.close()
 
 
-def teams(make: Maker, format: Format, seeds: int, cores: int, step_seconds: float) -> list[Team]:
+def teams(make: Maker, seeds: int, cores: int, step_seconds: float) -> list[Team]:
     """A team for each seed, given how long a step of all its copies takes in one process."""
     size = max(1, min(cores // seeds, int(step_seconds / _LEAST_SHARE_SECONDS)))
-    worker = partial(Worker, make, format, has_own_core=size > 1 and seeds == 1)
     if min(seeds, cores) == 1:
-        return [Team([Local(make, format), *(worker() for _ in range(size - 1))])]
+        return [Team.of(make, size, has_own_core=True)]
     # More teams than there are cores, so that two threads seldom want the same one.
     count = min(seeds, 4 * cores)
-    return [Team([worker() for _ in range(size)]) for _ in range(count)]
+    return [Team([Worker(make) for _ in range(size)]) for _ in range(count)]
 
 
 def serve(descriptor: int) -> None:
@@ -127,8 +140,8 @@ def serve(descriptor: int) -> None:
         signal.signal(number, signal.SIG_IGN)
     Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with suppress(EOFError, OSError), Connection(descriptor) as connection:
-        alert_seconds, *arguments = connection.recv()
-        simulators = Local(*arguments)
+        alert_seconds, make = connection.recv()
+        simulators = Local(make)
         while True:
             simulators.ask(*_received(connection, alert_seconds))
             connection.send(simulators.answer())

@@ -1,7 +1,7 @@
 """A game with its opponents folded in, so that any agent can play it as an environment."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -46,6 +46,8 @@ class Tables(NamedTuple):
     games: Seating
     tally: Array
     """[opponents, 2]: the games that each has won, with a draw as half, and those it has played."""
+    over: Array | None = None
+    """In an evaluation, the games that have ended."""
 
 
 class _Turn(NamedTuple):
@@ -69,6 +71,8 @@ class Arena:
     chances: Array
     """Of each opponent's being drawn for a game."""
     seat: Array | int = BOTH
+    evaluates: bool = False
+    """Play one game at each table, without shaping."""
 
     @classmethod
     def against(cls, game: Game, script: str, seat: int = BOTH) -> "Arena":
@@ -80,7 +84,7 @@ class Arena:
         return Spaces(self.game.action_space, known)
 
     def for_evaluation(self, max_steps: int) -> "Arena":
-        return self
+        return replace(self, evaluates=True)
 
     def observation_of(self, raw: Any) -> Observation:
         return typed_observation(raw if isinstance(raw, Observation) else Observation(raw))
@@ -90,11 +94,12 @@ class Arena:
 
     def start(self, key: Array, num_envs: int) -> tuple[Tables, Observation]:
         deal_key, key = jax.random.split(key)
-        games = self._dealt(deal_key, num_envs)
+        games = self._dealt(deal_key, jnp.ones(num_envs, bool))
         tables = Tables(games, jnp.zeros((len(self.chances), 2)))
         unused = self.game.action_space.random(key, self._seen(games))
         tables = self._played(tables, ~self._to_move(games, games.seat), unused, key).tables
-        return tables, self._seen(tables.games)
+        over = jnp.zeros(num_envs, bool) if self.evaluates else None
+        return tables._replace(over=over), self._seen(tables.games)
 
     def draw(self, key: Array, steps: int, num_envs: int) -> Array:
         return jax.random.split(key, steps)
@@ -102,7 +107,8 @@ class Arena:
     def step(
         self, state: Tables, action: Array, drawn: Array
     ) -> tuple[Tables, Outcome, Observation]:
-        turn = self._played(state, jnp.ones(len(action), bool), action, drawn)
+        going = jnp.ones(len(action), bool) if state.over is None else ~state.over
+        turn = self._played(state, going, action, drawn)
         obs, ended = self._seen(turn.tables.games), ~jnp.isnan(turn.final)
         metrics = {
             "win": jnp.where(ended, turn.final > 0, jnp.nan),
@@ -117,28 +123,30 @@ class Arena:
         """Advance the `waiting` games once, and then any in which the agent is not to move."""
 
         def advance(turn: _Turn) -> _Turn:
-            (games, tally), waiting = turn.tables, turn.waiting
+            (games, tally, over), waiting = turn.tables, turn.waiting
             key, reply_key, step_key, deal_key = jax.random.split(turn.key, 4)
             asked = waiting & self._to_move(games, 1 - games.seat)
             pair = jnp.stack([action, self._replies(games, asked, action, reply_key)], 1)
             actions = where(games.seat == 0, pair, pair[:, ::-1])
-            state, result = players.stepped(self.game, step_key, games.state, actions)
-            reward = jnp.where(waiting, result.reward * (1 - 2 * games.seat), 0.0)
-            ended, score, is_same_game = (
-                waiting & result.ended,
-                games.score + reward,
-                jnp.isnan(turn.final),
-            )
+            state, result = players.stepped(self.game, step_key, games.state, actions, waiting)
+            sign, ended, is_same_game = 1 - 2 * games.seat, result.ended, jnp.isnan(turn.final)
+            score = games.score + sign * result.reward
             counts = jnp.stack([(1 - jnp.sign(score)) / 2 * ended, ended], 1)
-            going_on = games._replace(state=where(waiting, state, games.state), score=score)
-            after = where(ended, self._dealt(deal_key, len(ended)), going_on)
+            after, reward = games._replace(state=state, score=score), result.reward
+            if over is None:
+                after, reward = (
+                    where(ended, self._dealt(deal_key, ended), after),
+                    reward + result.shaping,
+                )
+            else:
+                over, waiting = over | ended, waiting & ~ended
             return _Turn(
-                Tables(after, tally.at[games.opponent].add(counts)),
-                ~self._to_move(after, after.seat),
+                Tables(after, tally.at[games.opponent].add(counts), over),
+                waiting & ~self._to_move(after, after.seat),
                 key,
-                turn.reward + reward * is_same_game,
+                turn.reward + sign * reward * is_same_game,
                 jnp.where(ended & is_same_game, score, turn.final),
-                turn.illegal + waiting * players.illegal(self.game, games.state, actions),
+                turn.illegal + turn.waiting * players.illegal(self.game, games.state, actions),
             )
 
         none = jnp.zeros(len(waiting))
@@ -173,12 +181,12 @@ class Arena:
 
         return jax.lax.while_loop(lambda carry: carry[0].any(), reply, (asked, like, key))[1]
 
-    def _dealt(self, key: Array, count: int) -> Seating:
-        game_key, key = jax.random.split(key)
+    def _dealt(self, key: Array, wanted: Array) -> Seating:
+        count, (game_key, key) = len(wanted), jax.random.split(key)
         for_seat, for_opponent = jax.random.uniform(key, (2, count))
         bounds = jnp.cumsum(self.chances)
         return Seating(
-            players.started(self.game, game_key, count),
+            players.started(self.game, game_key, wanted),
             jnp.where(self.seat == BOTH, for_seat < 0.5, self.seat).astype(jnp.int32),
             (for_opponent[:, None] * bounds[-1] >= bounds[None, :-1]).sum(1),
             jnp.zeros(count),

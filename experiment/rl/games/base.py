@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
+import jax
 from jax import Array
 
 from experiment.rl.envs.base import ActionSpace, Observation
@@ -16,6 +17,8 @@ class Result(NamedTuple):
     reward: Array
     """What the first seat gains, and the second loses. A game is won by a sum above 0."""
     ended: Array
+    shaping: Array | float = 0.0
+    """A further reward of the same kind, which only learning sees. It decides no game."""
 
 
 class Game:
@@ -28,7 +31,12 @@ class Game:
     has_stakes: bool = False
     """Whether it matters by how much a game is won, as in poker."""
     choices: tuple[str, ...] = ()
-    """What each player can choose before a game, such as a team. The first is the default."""
+    """What each player can choose before a game, such as a team."""
+    default_choice: int = 0
+    games_at_once: int = 1_000
+    """In a match."""
+    replay_suffixes: tuple[str, ...] = ()
+    """What `write_replay(states, names, path)` can write. Else `render(state)` may give images."""
     normal: str = "random"
     """The scripted player that policies are measured against."""
 
@@ -47,6 +55,16 @@ class Game:
     def step(self, key: Array, state: PyTree, actions: Array) -> tuple[PyTree, Result]:
         """`actions` [2, ...] is by seat. That of a seat that need not act means nothing."""
         raise NotImplementedError
+
+    def reset_all(self, keys: Array, chosen: Array, wanted: Array) -> PyTree:
+        """A batch of first states. Only the `wanted` ones are used, so others may be anything."""
+        return jax.vmap(self.reset, (0, None))(keys, chosen)
+
+    def step_all(
+        self, keys: Array, states: PyTree, actions: Array, wanted: Array
+    ) -> tuple[PyTree, Result]:
+        """Likewise, a step in a batch of games."""
+        return jax.vmap(self.step)(keys, states, actions)
 
     def scripts(self) -> Mapping[str, Script]:
         """The scripted players besides `random`. Continuous actions lie in [-1, 1]."""

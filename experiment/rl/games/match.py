@@ -9,7 +9,7 @@ from jax import Array
 
 from experiment.rl.games import players
 from experiment.rl.games.base import Game
-from experiment.rl.games.players import Move, where
+from experiment.rl.games.players import Move
 from experiment.rl.learner import PyTree
 
 MAX_MOVES = 100_000
@@ -28,10 +28,11 @@ class Played(NamedTuple):
     illegal: Array
 
 
-def begun(game: Game, key: Array, count: int, chosen: Array) -> Played:
-    none = jnp.zeros(count, int)
-    state = players.started(game, key, count, chosen)
-    return Played(state, none == 0, jnp.zeros(count), none, none.astype(jnp.uint32), none)
+def begun(game: Game, key: Array, wanted: Array, chosen: Array) -> Played:
+    """Only the `wanted` games [N] will be played."""
+    none = jnp.zeros(len(wanted), int)
+    state = players.started(game, key, wanted, chosen)
+    return Played(state, wanted, jnp.zeros(len(wanted)), none, none.astype(jnp.uint32), none)
 
 
 def advanced(
@@ -43,14 +44,11 @@ def advanced(
     key: Array,
 ) -> Played:
     """One move in every game that is going. The first `openings` moves of a game are random."""
-    count, step_key, *keys = (
-        len(now.going),
-        *jax.random.split(jax.random.fold_in(key, now.moves.max()), 3),
-    )
+    step_key, *keys = jax.random.split(jax.random.fold_in(key, now.moves.max()), 3)
     asked = jax.vmap(game.to_move)(now.state) & now.going[:, None]
     actions, trace = [], now.trace
     for seat, (move, own, own_key) in enumerate(zip(moves, weights, keys, strict=True)):
-        seats = jnp.full(count, seat)
+        seats = jnp.full(len(asked), seat)
         obs = players.observed(game, now.state, seats)
         random = game.action_space.random(own_key, obs)
         action = jax.lax.cond(
@@ -63,11 +61,11 @@ def advanced(
         actions.append(action)
         trace = jnp.where(asked[:, seat], _mixed(_mixed(trace, obs.features), action), trace)
     both = jnp.stack(actions, 1)
-    state, result = players.stepped(game, step_key, now.state, both)
+    state, result = players.stepped(game, step_key, now.state, both, now.going)
     return Played(
-        where(now.going, state, now.state),
+        state,
         now.going & ~result.ended,
-        now.score + jnp.where(now.going, result.reward, 0.0),
+        now.score + result.reward,
         now.moves + now.going,
         trace,
         now.illegal + now.going * players.illegal(game, now.state, both),

@@ -30,6 +30,8 @@ class PgxState(NamedTuple):
 
 
 class Pgx(Game):
+    replay_suffixes = (".svg",)
+
     def __init__(self, env_id: str) -> None:
         self.id, self._env = env_id, importlib.import_module("pgx").make(env_id)
         example = jax.eval_shape(lambda: self._env.init(jax.random.key(0)))
@@ -65,7 +67,7 @@ class Pgx(Game):
         }
         return by_game.get(self.id, {})
 
-    def animate(self, states: Sequence[PgxState], path: Path) -> None:
+    def write_replay(self, states: Sequence[PgxState], names: Sequence[str], path: Path) -> None:
         """Write an SVG that shows the states in turn, and lingers on the last."""
         frames = [each.inner for each in (*states, states[-1], states[-1])]
         importlib.import_module("pgx").save_svg_animation(frames, path, frame_duration_seconds=0.7)

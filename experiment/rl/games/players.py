@@ -47,17 +47,23 @@ def observed(game: Game, states: PyTree, seats: Array) -> Observation:
     return jax.vmap(lambda state, seat: typed_observation(game.observe(state, seat)))(states, seats)
 
 
-def started(game: Game, key: Array, count: int, chosen: Array | None = None) -> PyTree:
-    chosen = jnp.zeros(2, int) if chosen is None else chosen
-    states = jax.vmap(game.reset, (0, None))(jax.random.split(key, count), chosen)
+def started(game: Game, key: Array, wanted: Array, chosen: Array | None = None) -> PyTree:
+    """A game for each of `wanted` [N]. Where that is false, the state means nothing."""
+    chosen = jnp.full(2, game.default_choice, int) if chosen is None else chosen
+    states = game.reset_all(jax.random.split(key, len(wanted)), chosen, wanted)
     return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, states)
 
 
-def stepped(game: Game, key: Array, states: PyTree, actions: Array) -> tuple[PyTree, Result]:
-    """`actions` [N, 2, ...] are in the agents' form."""
+def stepped(
+    game: Game, key: Array, states: PyTree, actions: Array, wanted: Array
+) -> tuple[PyTree, Result]:
+    """Advance the `wanted` games alone. `actions` [N, 2, ...] are in the agents' form."""
     actions = jax.vmap(jax.vmap(game.action_space.from_agent))(actions)
-    states, result = jax.vmap(game.step)(jax.random.split(key, len(actions)), states, actions)
-    return states, Result(result.reward.astype(jnp.float32), result.ended.astype(bool))
+    after, result = game.step_all(jax.random.split(key, len(actions)), states, actions, wanted)
+    reward, shaping = (
+        jnp.where(wanted, x, 0).astype(jnp.float32) for x in (result.reward, result.shaping)
+    )
+    return where(wanted, after, states), Result(reward, wanted & result.ended.astype(bool), shaping)
 
 
 def illegal(game: Game, states: PyTree, actions: Array) -> Array:

@@ -1,7 +1,7 @@
 """MLP and CNN policies and value functions. Inputs have one leading batch axis."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 import flax.linen as nn
@@ -22,7 +22,7 @@ class NetConfig(Settings):
     """The shape of every network of an agent."""
 
     kind: str = "mlp"
-    """What comes before the dense layers: mlp (nothing), cnn, or a Flax module as file.py:Name"""
+    """mlp; cnn; battle, for Showdown; or a Flax module before the dense layers, as file.py:Name"""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """The fields of that module"""
     hidden: Widths = (64, 64)
@@ -38,12 +38,13 @@ class NetConfig(Settings):
     stride: Whole = Field(1, ge=1, le=1024)
     """cnn: pixels between applications of a filter"""
     _torso: Callable[[], nn.Module] | None = None
+    _whole: Callable[..., nn.Module] | None = None
 
     @field_validator("kind")
     @classmethod
     def _known_kind(cls, kind: str) -> str:
-        if ":" not in kind and kind.lower() not in ("mlp", "cnn"):
-            raise ValueError("must be mlp, cnn, or a Flax module as file.py:Name")
+        if ":" not in kind and kind.lower() not in ("mlp", "cnn", "battle"):
+            raise ValueError("must be mlp, cnn, battle, or a Flax module as file.py:Name")
         return kind if ":" in kind else kind.lower()
 
     def with_torso(self, torso: Callable[[], nn.Module]) -> "NetConfig":
@@ -52,8 +53,14 @@ class NetConfig(Settings):
         copy._torso = torso
         return copy
 
+    def with_whole(self, network: Callable[..., nn.Module]) -> "NetConfig":
+        """A copy whose networks are this module, which has the fields of `Network`."""
+        copy = self.model_copy()
+        copy._whole = network
+        return copy
 
-def _scaled_normal(gain: float) -> nn.initializers.Initializer:
+
+def scaled_normal(gain: float) -> nn.initializers.Initializer:
     """Weights as large as those of an orthogonal matrix times `gain`.
 
     True orthogonal weights need a QR decomposition, which can deadlock jaxlib 0.10 on a CPU.
@@ -75,8 +82,10 @@ class Network(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, action: Array | None = None) -> Array:
+        if self.config._whole:
+            return self.config._whole(self.config, self.outputs, self.output_gain)(x)
         activation = getattr(nn, self.config.activation)
-        hidden_init = _scaled_normal(math.sqrt(2))
+        hidden_init = scaled_normal(math.sqrt(2))
         if self.config.kind == "cnn":
             x = _as_images(x, self.config)
             kernel, stride = (self.config.kernel_size,) * 2, self.config.stride
@@ -96,10 +105,16 @@ class Network(nn.Module):
         x = x.reshape(len(x), -1)
         if action is not None:
             x = jnp.concatenate([x, action], axis=1)
-        for units in self.config.hidden:
-            x = nn.Dense(units, kernel_init=hidden_init)(x)
-            x = activation(nn.LayerNorm()(x) if self.config.layer_norm else x)
-        return nn.Dense(self.outputs, kernel_init=_scaled_normal(self.output_gain))(x)
+        x = hidden_layers(x, self.config.hidden, self.config)
+        return nn.Dense(self.outputs, kernel_init=scaled_normal(self.output_gain))(x)
+
+
+def hidden_layers(x: Array, widths: Sequence[int], config: NetConfig) -> Array:
+    """Dense layers of the module that is being built."""
+    for units in widths:
+        x = nn.Dense(units, kernel_init=scaled_normal(math.sqrt(2)))(x)
+        x = getattr(nn, config.activation)(nn.LayerNorm()(x) if config.layer_norm else x)
+    return x
 
 
 def _convolved(x: Array, kernel: Array, strides: Any, *rest: Any, **options: Any) -> Array:

@@ -1,8 +1,13 @@
-"""Finding a program on this machine, or installing conda-forge's build of it once."""
+"""Finding a program on this machine, or installing it once from conda-forge or npm."""
 
 import asyncio
+import os
 import shutil
+import subprocess
+import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -10,18 +15,50 @@ from filelock import FileLock
 from experiment import folders
 from experiment.errors import ServiceError
 
+_NPM_OPTIONS = (
+    *("--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund"),
+    *("--no-update-notifier", "--loglevel=error"),
+)
+
 
 def find_or_install(program: str, package: str, version: str) -> Path:
     """`program` from PATH, or else from a conda-forge package in the user's cache."""
     if on_path := shutil.which(program):
         return Path(on_path).absolute()
-    prefix = folders.cache() / "programs" / f"{package}-{version}"
-    installed, complete = prefix / "bin" / program, prefix / ".complete"
+    install = partial(_install, f"{package} {version}.*")
+    return _once(f"{package}-{version}", f"bin/{program}", install)
+
+
+def npm_package(name: str, version: str, prepare: Callable[[Path], None]) -> tuple[Path, Path]:
+    """Node, and the package's folder in the user's cache. `prepare` gets that when it is new."""
+    npm = find_or_install("npm", "nodejs", "20")
+    beside = npm.with_name("node")
+    node = beside if beside.exists() else find_or_install("node", "nodejs", "20")
+
+    def install(prefix: Path) -> None:
+        print(f"Installing {name} {version} from npm into {prefix}, once.", file=sys.stderr)
+        prefix.mkdir()
+        done = subprocess.run(
+            [npm, "install", "--prefix", prefix, *_NPM_OPTIONS, f"{name}@{version}"],
+            env=os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+            stdout=subprocess.DEVNULL,
+        )
+        if done.returncode:
+            raise ServiceError(f"npm could not install {name}. Check the network.")
+        prepare(prefix / "node_modules" / name)
+
+    return node, _once(f"{name}-{version}", f"node_modules/{name}", install)
+
+
+def _once(folder: str, wanted: str, install: Callable[[Path], None]) -> Path:
+    """The path `wanted` in a folder of the cache, which `install` makes unless it is whole."""
+    prefix = folders.cache() / "programs" / folder
+    installed, complete = prefix / wanted, prefix / ".complete"
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
         if not (complete.exists() and installed.exists()):
             shutil.rmtree(prefix, ignore_errors=True)
-            _install(f"{package} {version}.*", prefix)
+            install(prefix)
             complete.touch()
     return installed
 

@@ -1,0 +1,1 @@
+"""Pokémon Showdown as a two-player game: its simulator, features, network, replays and ladder."""
