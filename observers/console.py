@@ -165,7 +165,7 @@ class ProgressObserver(SeedObserver):
         if now > then and after > before:
             speed = (after - before) / (now - then)
             left = sum(self._env_steps - self._steps[seed] for seed in self._going) / speed
-            yield f"{speed:,.0f} steps/s"
+            yield f"{speed:,.{0 if speed >= 10 else 2}f} steps/s"
             if self._going:
                 yield f"{timedelta(seconds=round(left))} left"
         for name, by_seed in self._returns.items():

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,6 +10,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import expect, sync_playwright
 from support import cli
 
 from mongo.embedded import EmbeddedServer
@@ -104,3 +106,13 @@ def sacred_script():
         assert done.returncode == (outcome == "fail"), done.stderr
 
     return run
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        expect.set_options(timeout=60_000)
+        yield browser.new_page(viewport={"width": 1500, "height": 1000})
+        browser.close()

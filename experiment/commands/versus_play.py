@@ -162,9 +162,10 @@ def _table(referee: Referee, everyone: list[Player], choices: list[str] | None) 
         lists = [_choices(referee, choices[n] if choices else None) for n in (0, -1)]
         cells = itertools.product(*(enumerate(each.values()) for each in lists))
         fixtures = {(i, j): Fixture(first, second, seats, (a, b)) for (i, a), (j, b) in cells}
+        marks = (" (1st)", " (2nd)") if first.label == second.label else ("", "")
         rows, columns = (
-            [f"{each.label} {name}".strip() for name in names]
-            for each, names in zip(everyone, lists, strict=True)
+            [f"{each.label}{mark} {name}".strip() for name in names]
+            for each, mark, names in zip(everyone, marks, lists, strict=True)
         )
         return Table(rows, columns, fixtures)
     if all(each.seat == BOTH for each in everyone):

@@ -54,8 +54,8 @@ class View:
                 self.winner, self.options = rest, {}
             elif kind == "error":
                 self._note_error(rest)
-            elif kind == "request" and rest:
-                self.request = orjson.loads(rest) or {}
+            elif kind == "request" and rest.startswith("{"):
+                self.request = orjson.loads(rest)
                 self.options = options_of(self.request)
                 self._follow(self.battle.parse_request, self.request)
             elif kind not in ("t:", "bigerror", "request"):
@@ -112,7 +112,7 @@ class View:
 
 
 def options_of(request: Mapping[str, Any]) -> dict[int, str]:
-    if not request or request.get("wait"):
+    if request.get("wait"):
         return {}
     team = list(enumerate(request["side"]["pokemon"][:TEAM]))
     if request.get("teamPreview"):

@@ -2,19 +2,17 @@
 
 import http.client
 import json
-import shutil
 from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support.cli import ROOT, TINY, Process, has_ended, wait_for
 from support.records import points, record
 
 from mongo.files import File
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 TRAP = b"<p>a page</p><script>document.body.append(' that ran')</script>"
 
 
@@ -29,15 +27,6 @@ def board(store):
         return json.loads(line)["url"], process
 
     return start
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        expect.set_options(timeout=60_000)
-        yield browser.new_page(viewport={"width": 1500, "height": 1000})
-        browser.close()
 
 
 def test_a_browser_sees_the_table_a_plot_a_source_and_artifacts(store, board, page):

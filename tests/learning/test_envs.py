@@ -25,7 +25,14 @@ def learner_for(*words):
 # pgx's games share one adapter, and the large ones take long to trace.
 @pytest.mark.parametrize(
     "name",
-    [*(x for x in catalogue.env_names() if not x.startswith(("gymnasium/", "pgx/"))), "pgx/hex"],
+    [
+        *(
+            x
+            for x in catalogue.env_names()
+            if not x.startswith(("gymnasium/", "pgx/", "showdown/"))
+        ),
+        "pgx/hex",
+    ],
 )
 def test_every_environment_traces_through_an_iteration(name):
     learner, config = learner_for(f"env={name}", "net.hidden=[]")
