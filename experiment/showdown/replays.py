@@ -108,7 +108,7 @@ def _turns(log: Iterable[str], sides: dict[str, _Side], names: dict[str, str]) -
             title, told = f"Turn {words[0]}", []
         elif kind == "win" and words[0] in seats:
             told.append(f"<p><b>{escape(sides[seats[words[0]]].name)} wins.</b></p>")
-        elif kind in _TOLD and "[upkeep]" not in words:
+        elif kind in _TOLD and "[upkeep]" not in words and words[1] != "0 fnt":
             if side:
                 _note(side, kind, who, words)
             subject = (side.name if kind.startswith("-side") else who) if side else words[0]
