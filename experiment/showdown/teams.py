@@ -29,7 +29,8 @@ def named(given: Any) -> dict[str, str]:
 
 def parsed(text: str, stem: str) -> Iterable[tuple[str, str]]:
     """A team without a header `=== [format] name ===` is named after `stem`."""
-    tidy = "\n".join(line.strip() for line in text.splitlines())
+    # A team copied from a web page has spaces that Showdown would not take for such.
+    tidy = "\n".join(" ".join(line.split()) for line in text.splitlines())
     first, *rest = _HEADER.split(tidy)
     parts = [("", first)] * bool(first.strip()) + list(zip(rest[::2], rest[1::2], strict=True))
     if not parts:

@@ -181,7 +181,7 @@ def test_a_file_of_teams_as_windows_saves_it_gives_the_same_teams(tmp_path):
     clean = teams.named(str(TEAMS))
     assert list(clean) == ["Water", "Fire", "Grass"]
     messy = "\n\n" + TEAMS.read_text().replace("\n\n", "\n\n\n").replace("\n", "  \r\n")
-    (tmp_path / "a.txt").write_bytes(messy.encode("utf-8-sig"))
+    (tmp_path / "a.txt").write_bytes(messy.replace(" ", "\xa0").encode("utf-8-sig"))
     assert teams.named([str(tmp_path / "a.txt"), str(TEAMS)]) == clean
     (tmp_path / "Fire.txt").write_text(clean["Water"])
     with pytest.raises(InputError, match="Two different teams are named Fire"):
