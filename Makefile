@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 EDITABLE := --config-settings editable_mode=compat --editable
 HAS_BROWSER := command -v chromium >/dev/null || command -v google-chrome >/dev/null
 
-.PHONY: run test test-slow lint chromium bench pins
+.PHONY: run test test-slow lint chromium bench docs pins
 
 # Train PPO on CartPole. Pass settings as in: make run ARGS="with seeds=8"
 run: .venv/core
@@ -32,6 +32,9 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+docs: .venv/core
+	$(BIN)/python docs/generate.py
 
 # Needs uv. Newer versions of ml_dtypes add 0.75 s to every launch.
 pins:

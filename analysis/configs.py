@@ -1,6 +1,7 @@
 """Configs as flat maps from dotted keys to values, and how they differ."""
 
 import json
+import zlib
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ _SHORT_KEYS = {"algo": "algo.name", "env": "env.name"}
 _LONG_KEYS = {long: short for short, long in _SHORT_KEYS.items()}
 _NO_NEW_DRAW = ("steps", "eval", "parallel")
 _BOOKKEEPING = ("seed", "group", "checkpoint", "supervisor", "notify")
+_KWARGS = "env.kwargs."
 
 
 def flattened(config: Mapping[str, Any], prefix: str = "", into: Flat | None = None) -> Flat:
@@ -56,11 +58,16 @@ def each_trial_once(flats: Mapping[int, Flat], preferred: Container[int] = ()) -
 def environment(flat: Flat) -> str:
     """The environment's name, with any arguments. Empty if the config has no `env`."""
     name = flat.get("env.name", flat.get("env", ""))
-    prefix = "env.kwargs."
-    arguments = [
-        f"{k.removeprefix(prefix)}={shown(flat[k])}" for k in sorted(flat) if k.startswith(prefix)
-    ]
+    kwargs = {k.removeprefix(_KWARGS): flat[k] for k in sorted(flat) if k.startswith(_KWARGS)}
+    if str(name).startswith("showdown/"):
+        kwargs.pop("shaping", None)  # No evaluation is shaped.
+    arguments = [f"{key}={_short(shown(value))}" for key, value in kwargs.items()]
     return shown(name) + (f"({', '.join(arguments)})" if arguments else "")
+
+
+def _short(text: str) -> str:
+    """A long value, such as a list of teams, is named by its hash."""
+    return text if len(text) <= 80 else f"#{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def identity(value: Any) -> Any:

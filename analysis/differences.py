@@ -9,8 +9,12 @@ from mongo import files, reading
 from mongo.reading import Summary
 from mongo.store import Store
 
-# Which commands and observers a launch imported changes nothing that it computes.
-_NOT_TRAINING = ("analysis/", "experiment/commands/", "mongo/", "observers/")
+# What else of ours a launch has imported, as for a sweep, changes nothing that it computes.
+_OURS = ("analysis/", "experiment/", "mongo/", "observers/")
+_TRAINING = (
+    *(f"experiment/{name}/" for name in ("config", "rl", "showdown")),
+    *(f"experiment/run/{x}.py" for x in ("cohort", "lanes", "programs", "timetable", "workload")),
+)
 _NUMERICAL = ("jax", "jaxlib", "flax", "optax", "gymnax", "numpy")
 
 
@@ -76,4 +80,4 @@ def code_identities(store: Store, run_ids: Sequence[int]) -> dict[int, Hashable]
 
 
 def _trains(name: str) -> bool:
-    return not name.startswith(_NOT_TRAINING) and name != "experiment/run/parents.py"
+    return name.startswith(_TRAINING) or not name.startswith(_OURS)

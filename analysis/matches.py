@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special, stats
 
+from analysis.intervals import t_margin
+
 Floats: TypeAlias = NDArray[np.float64]
 _LEVEL = 0.05
 _ELO = 400 / np.log(10)
@@ -67,7 +69,7 @@ def summarised(legs: Sequence[Leg], *, has_stakes: bool) -> Match:
     p_value = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
     rounds, margin = evidence.mean(0), np.inf
     if each > 1 and rounds.std() > 0:
-        margin = special.stdtrit(each - 1, 1 - _LEVEL / 2) * stats.sem(rounds)
+        margin = t_margin(stats.sem(rounds), each)
         p_value = stats.ttest_1samp(rounds, 0).pvalue if has_stakes else p_value
     mean, lead = float(everything.mean()), float(np.sign(everything).mean())
     return Match(

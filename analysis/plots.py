@@ -11,9 +11,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
-from scipy import special
 
 from analysis import configs, frames
+from analysis.intervals import t_margin
 from experiment.errors import InputError
 from experiment.terminal import safe
 from mongo.metrics import RunMetrics
@@ -94,7 +94,7 @@ def _draw(axes: Axes, curves: pd.DataFrame, runs: int, colour: Any) -> Any:
     """The mean, in a band of its 95% t interval that stays within the runs' own range."""
     curves = curves.replace([np.inf, -np.inf], np.nan)
     mean, count = curves.mean(axis=1), curves.count(axis=1)
-    margin = special.stdtrit(count - 1, 0.975) * curves.sem(axis=1)
+    margin = t_margin(curves.sem(axis=1), count)
     low, high = (
         np.maximum(mean - margin, curves.min(axis=1)),
         np.minimum(mean + margin, curves.max(axis=1)),

@@ -7,13 +7,14 @@ to sequences. Across environments, they should be on one scale.
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import signal, stats
 
+from analysis.intervals import Estimate
 from experiment.errors import InputError
 
 Scores: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
@@ -21,14 +22,6 @@ Floats: TypeAlias = NDArray[np.float64]
 MAX_PAIRS = 25_000_000
 _EXACT_PAIRS = 2_500
 _RESAMPLES = 2_000
-
-
-class Estimate(NamedTuple):
-    """A value and its confidence interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 def iqm(scores: Scores) -> float:

@@ -3,11 +3,12 @@
 import functools
 import math
 import statistics
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from analysis import configs
+from analysis.intervals import Estimate, mean_interval
 from analysis.runs import Runs
 from mongo import reading, sweeps
 from mongo.store import Store, shared_store
@@ -19,14 +20,6 @@ if TYPE_CHECKING:
 _LEAST_FOR_IMPORTANCES = 4
 _MOST_LEVELS = 6
 _BEST_SHARE = 0.25
-
-
-class Score(NamedTuple):
-    """A mean over seeds, and its 95% t interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 def load_sweep(name: str | None = None, url: str | None = None) -> "Sweep":
@@ -49,16 +42,10 @@ class Sweep:
         """The winner's repeat on seeds that the search never saw."""
 
     @property
-    def score(self) -> Score | None:
+    def score(self) -> Estimate | None:
         """The winner's, on fresh seeds. Its score in the search is partly luck."""
-        from scipy import special
-
-        if not (scores := self.confirmation and self.confirmation.scores):
-            return None
-        mean, count = statistics.fmean(scores), len(scores)
-        error = statistics.stdev(scores) / math.sqrt(count) if count > 1 else math.nan
-        margin = float(special.stdtrit(count - 1, 0.975)) * error
-        return Score(mean, mean - margin, mean + margin)
+        scores = self.confirmation and self.confirmation.scores
+        return mean_interval(scores) if scores else None
 
     @property
     def median(self) -> float | None:

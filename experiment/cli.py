@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from experiment.commands.parsing import parsed
-from experiment.errors import InputError, ServiceError, disk_message
+from experiment.errors import InputError, ServiceError, SimulatorError, disk_message
 from experiment.terminal import safe
 
 
@@ -41,6 +41,10 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(disk_message(error), 1)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except Exception as error:
+        if own := SimulatorError.traceback_in(error):
+            return _fail(f"The simulator has failed.\n{own.rstrip()}", 1)
+        raise
 
 
 def _fail(message: str, status: int) -> int:

@@ -37,6 +37,11 @@ def make_private(folder: Path) -> None:
         raise InputError(f"ROLLBOOK_HOME cannot be {folder.parent}: {error.strerror}.") from None
 
 
+def write(path: Path, data: bytes) -> None:
+    with written_whole(path) as file:
+        file.write(data)
+
+
 @contextmanager
 def written_whole(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once all of it is on disk."""

@@ -25,8 +25,8 @@ def find_or_install(program: str, package: str, version: str) -> Path:
     """`program` from PATH, or else from a conda-forge package in the user's cache."""
     if on_path := shutil.which(program):
         return Path(on_path).absolute()
-    install = partial(_install, f"{package} {version}.*")
-    return _once(f"{package}-{version}", f"bin/{program}", install)
+    install = partial(install_from_conda_forge, f"{package} {version}.*")
+    return installed_once(f"programs/{package}-{version}", f"bin/{program}", install)
 
 
 def npm_package(name: str, version: str, prepare: Callable[[Path], None]) -> tuple[Path, Path]:
@@ -47,12 +47,12 @@ def npm_package(name: str, version: str, prepare: Callable[[Path], None]) -> tup
             raise ServiceError(f"npm could not install {name}. Check the network.")
         prepare(prefix / "node_modules" / name)
 
-    return node, _once(f"{name}-{version}", f"node_modules/{name}", install)
+    return node, installed_once(f"programs/{name}-{version}", f"node_modules/{name}", install)
 
 
-def _once(folder: str, wanted: str, install: Callable[[Path], None]) -> Path:
+def installed_once(folder: str, wanted: str, install: Callable[[Path], None]) -> Path:
     """The path `wanted` in a folder of the cache, which `install` makes unless it is whole."""
-    prefix = folders.cache() / "programs" / folder
+    prefix = folders.cache() / folder
     installed, complete = prefix / wanted, prefix / ".complete"
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
@@ -63,7 +63,7 @@ def _once(folder: str, wanted: str, install: Callable[[Path], None]) -> Path:
     return installed
 
 
-def _install(spec: str, prefix: Path) -> None:
+def install_from_conda_forge(spec: str, prefix: Path) -> None:
     import rattler
     from rich.console import Console
 

@@ -1,6 +1,7 @@
 """The archive format: a ZIP file of whole runs, in which every member has a checksum.
 
 manifest.json    {"format": 1, "runs": count, "sha256": {member: checksum}}
+sweeps/N.bson    a sweep that some of the runs are of, and then its trials
 runs/N.bson      the Nth run's document
 metrics/N.bson   its metric chunks, or its metric documents if stock Sacred wrote it
 files/ID         the content of a file in GridFS
@@ -20,7 +21,7 @@ import bson
 from bson.errors import BSONError
 
 from experiment.errors import InputError
-from mongo import files
+from mongo import archived_sweeps, files
 from mongo.files import FileId
 from mongo.store import Document, Store, operation
 
@@ -28,7 +29,9 @@ FORMAT = 1
 MAX_EXPANSION = 100
 """An archive may unpack to this many times its size, and 256 MiB more."""
 _MANIFEST = "manifest.json"
-_MEMBER = re.compile(r"(runs|metrics)/\d{1,9}\.bson|files/[0-9a-f]{24}|headers/[0-9a-f]{24}\.bson")
+_MEMBER = re.compile(
+    r"(runs|metrics|sweeps)/\d{1,9}\.bson|files/[0-9a-f]{24}|headers/[0-9a-f]{24}\.bson"
+)
 _OPTIONS = bson.CodecOptions[Document](tz_aware=True)
 DAMAGE = (zipfile.BadZipFile, zlib.error, BSONError, EOFError, RuntimeError, NotImplementedError)
 
@@ -77,6 +80,9 @@ def write(store: Store, run_ids: Sequence[int], file: IO[bytes]) -> None:
             collection = store.db.metric_chunks if is_packed(run) else store.db.metrics
             batches = collection.find_raw_batches({"run_id": run["_id"]})
             add(f"metrics/{count}.bson", cast(Iterable[bytes], batches))
+        names = store.db.runs.distinct("meta.sweep", {"_id": {"$in": list(run_ids)}})
+        for number, documents in enumerate(archived_sweeps.documents(store, map(str, names)), 1):
+            add(f"sweeps/{number}.bson", map(bson.encode, documents))
         archive.writestr(
             _MANIFEST, json.dumps({"format": FORMAT, "runs": count, "sha256": checksums})
         )

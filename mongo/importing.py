@@ -10,7 +10,7 @@ from bson import ObjectId
 from pydantic import TypeAdapter
 
 from experiment.errors import InputError, ServiceError
-from mongo import archive, control, creating, removal, series, views
+from mongo import archive, archived_sweeps, control, creating, removal, series, views
 from mongo.archive import Archive
 from mongo.files import FileId, Upload, artifact_path, derived_id, put
 from mongo.records import Attempt, Budget, Checkpoint
@@ -43,6 +43,7 @@ def checked_runs(source: Archive) -> list[Document]:
         runs = [_checked(source, number) for number in range(1, source.runs + 1)]
         if len({run["_id"] for run in runs}) < len(runs):
             raise ValueError("two runs have one id")
+        _sweeps_in(source)
     except InputError:
         raise
     except (*archive.DAMAGE, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -73,6 +74,11 @@ def _checked(source: Archive, number: int) -> Document:
     return run
 
 
+def _sweeps_in(source: Archive) -> list[archived_sweeps.Archived]:
+    names = (name for name in source.checksums if name.startswith("sweeps/"))
+    return [archived_sweeps.checked(*source.documents(name)) for name in names]
+
+
 def parents_of(run: Document) -> list[int]:
     return run.get("rollbook", {}).get("parents", [])
 
@@ -87,8 +93,11 @@ def import_runs(store: Store, source: Archive, runs: list[Document]) -> list[Imp
         for run in new.values():
             ids[run["_id"]] = _hold_an_id(store)
         all_ids = known | ids
+        names = archived_sweeps.names_here(store, sweeps := _sweeps_in(source))
         for number in new:
-            _import(store, source, number, all_ids)
+            _import(store, source, number, all_ids, names)
+        for each in sweeps:
+            archived_sweeps.add(store, each, names[each.sweep.name], all_ids)
     except BaseException:
         with suppress(ServiceError):
             removal.remove(store, list(ids.values()))
@@ -104,11 +113,12 @@ def _hold_an_id(store: Store) -> int:
 @operation
 def _already_there(store: Store, runs: list[Document]) -> dict[int, int]:
     def identity(run: Document) -> str:
-        config = {key: x for key, x in (run.get("config") or {}).items() if key != "warm_start"}
+        renamed = ("warm_start", "group" if (run.get("meta") or {}).get("sweep") else "")
+        config = {key: x for key, x in (run.get("config") or {}).items() if key not in renamed}
         times = [run.get(name) for name in ("start_time", "queue_time", "heartbeat")]
         return repr((times, (run.get("meta") or {}).get("queue_time"), config, run.get("result")))
 
-    fields = ["config", "result", "start_time", "queue_time", "heartbeat", "meta.queue_time"]
+    fields = ["config", "result", "start_time", "queue_time", "heartbeat", "meta"]
     starts = {"start_time": {"$in": [run.get("start_time") for run in runs]}}
     here: dict[str, list[int]] = {}
     for run in store.db.runs.find(starts, fields).sort("_id", -1):
@@ -117,8 +127,15 @@ def _already_there(store: Store, runs: list[Document]) -> dict[int, int]:
 
 
 @operation
-def _import(store: Store, source: Archive, number: int, ids: Mapping[int, int]) -> None:
+def _import(
+    store: Store,
+    source: Archive,
+    number: int,
+    ids: Mapping[int, int],
+    sweep_names: Mapping[str, str],
+) -> None:
     (run,) = source.documents(f"runs/{number}.bson")
+    archived_sweeps.rename(run, sweep_names)
     old_id, run["_id"] = run["_id"], ids[run["_id"]]
     removal.remove_data(store, [run["_id"]])  # Whatever an earlier try has left.
     _relink_files(store, source, run)

@@ -27,6 +27,11 @@ def open_runs(url: str | None, selector: str | None) -> tuple[Store, list[Summar
     raise InputError(f"No run matches {selector}." if selector else "There are no runs yet.")
 
 
+def trained(selector: str) -> str:
+    """For a command that needs a policy, `latest` passes over matches, which have no steps."""
+    return "latest,steps>0" if selector.strip().lower() == "latest" else selector
+
+
 def open_run(url: str | None, selector: str) -> tuple[Store, Summary]:
     store, runs = open_runs(url, selector)
     if len(runs) > 1:

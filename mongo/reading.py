@@ -126,7 +126,9 @@ def _check_named(store: Store, query: Query) -> None:
     if query.named_groups:
         groups = [group for group in store.db.runs.distinct(GROUP) if isinstance(group, str)]
         for group in sorted(set(query.named_groups) - set(groups)):
-            raise InputError(f"There is no group named {group}.{suggestion(group, groups)}")
+            is_sweep = store.db.runs.find_one({"meta.sweep": {"$eq": group}}, ["_id"])
+            near = f" Did you mean sweep={group}?" if is_sweep else suggestion(group, groups)
+            raise InputError(f"There is no group named {group}.{near}")
 
 
 def _dotted_keys(config: Document) -> list[str]:

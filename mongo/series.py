@@ -6,6 +6,7 @@ taken over cannot change a curve, whenever its last write lands.
 """
 
 import functools
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -38,6 +39,11 @@ class Points(NamedTuple):
     values: NDArray[Any]
     """Floats of 32 or 64 bits. Only stock Sacred stores other objects."""
     timestamps: NDArray[np.datetime64]
+
+    @classmethod
+    def now(cls, step: int, value: float) -> "Points":
+        at = np.array([int(1000 * time.time())], TIME_TYPE)
+        return cls(np.array([step], STEP_TYPE), np.array([value], VALUE_TYPE), at)
 
     @classmethod
     def joined(cls, parts: Sequence["Points"]) -> "Points":

@@ -53,7 +53,7 @@ class Spool:
         spool = cls(folders.unsent() / f"{time.time_ns()}-{secrets.token_hex(4)}")
         spool.folder.mkdir()
         notes = {"format": FORMAT, "destination": destination}
-        _write_whole(spool.folder / "spool.json", json.dumps(notes).encode())
+        folders.write(spool.folder / "spool.json", json.dumps(notes).encode())
         return spool
 
     @classmethod
@@ -83,7 +83,7 @@ class Spool:
         try:
             # A batch on disk must never follow one that is not, or a later sync would skip that.
             if not self._waiting or isinstance(self._waiting[-1], Path):
-                _write_whole(path, bson.encode(batch))
+                folders.write(path, bson.encode(batch))
                 entry = path
         finally:
             self._waiting.append(entry)
@@ -154,8 +154,3 @@ def send_abandoned(store: Store) -> Sent:
                 "Records that waited were dropped: their run has since been resumed or removed."
             )
     return sent
-
-
-def _write_whole(path: Path, data: bytes) -> None:
-    with folders.written_whole(path) as file:
-        file.write(data)

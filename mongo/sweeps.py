@@ -5,7 +5,7 @@ import json
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
@@ -96,20 +96,28 @@ def confirmation(best: Trial, trials: Iterable[Trial]) -> Trial | None:
     return next((x for x in trials if x.confirms == best.number and not x.dropped), None)
 
 
+def names_like(name: str) -> Iterator[str]:
+    return (f"{name}-{n}" if n > 1 else name for n in itertools.count(1))
+
+
+def document_of(sweep: Sweep, key: str) -> Document:
+    return {"_id": sweep.name, "key": key, "format": FORMAT, **sweep._asdict()}
+
+
 @operation
 def take(store: Store, key: str, wanted: Sweep, owner: str) -> Sweep:
     """Become the driver of the sweep with this key. A new one gets the first name that is free."""
     sweeps = store.db.sweeps
     sweeps.create_index("key", unique=True)
     store.db.trials.create_index([("sweep", 1), ("number", 1)], unique=True)
-    names = (f"{wanted.name}-{n}" if n > 1 else wanted.name for n in itertools.count(1))
+    names = names_like(wanted.name)
     while (stored := sweeps.find_one({"key": key})) is None:
         new = wanted._replace(name=next(names), id=secrets.token_hex(8))
         with suppress(DuplicateKeyError):
-            sweeps.insert_one({"_id": new.name, "key": key, "format": FORMAT, **new._asdict()})
+            sweeps.insert_one(document_of(new, key))
     held = stored.get("rollbook", {})
     latest = {"file": wanted.file, "searched": wanted.searched}
-    sweep = _sweep(stored | latest)
+    sweep = sweep_of(stored | latest)
     is_free = held.get("owner") in (None, owner) or leases.has_lapsed(stored)
     unchanged = {"_id": sweep.name, "rollbook.owner": held.get("owner")}
     if is_free and sweeps.find_one_and_update(unchanged, {"$set": leases.held_by(owner) | latest}):
@@ -146,12 +154,12 @@ def find(store: Store, name: str | None = None) -> Sweep:
     """The sweep of this name, or the newest."""
     wanted = {} if name is None else {"_id": {"$eq": name}}
     if stored := store.db.sweeps.find_one(wanted, sort=[("created", -1)]):
-        return _sweep(stored)
+        return sweep_of(stored)
     near = suggestion(name or "", store.db.sweeps.distinct("_id"))
     raise InputError(f"There is no sweep{f' named {name}' if name else ''}.{near}")
 
 
-def _sweep(stored: Document) -> Sweep:
+def sweep_of(stored: Document) -> Sweep:
     if stored["format"] > FORMAT:
         raise InputError(f"The sweep {stored['_id']} is from a newer Rollbook. Upgrade to read it.")
     return Sweep(*(stored[name] for name in Sweep._fields))
@@ -159,12 +167,12 @@ def _sweep(stored: Document) -> Sweep:
 
 @operation
 def trials(store: Store, sweep: Sweep) -> list[Trial]:
-    stored = store.db.trials.find({"sweep": sweep.id}).sort("number", 1)
-    names = [each.name for each in fields(Trial)]
-    return [
-        Trial(**{n: json.loads(each[n]) if n in _AS_JSON else each[n] for n in names})
-        for each in stored
-    ]
+    return list(map(trial_of, store.db.trials.find({"sweep": sweep.id}).sort("number", 1)))
+
+
+def trial_of(stored: Document) -> Trial:
+    names = (each.name for each in fields(Trial))
+    return Trial(**{n: json.loads(stored[n]) if n in _AS_JSON else stored[n] for n in names})
 
 
 @operation

@@ -3,6 +3,7 @@
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
+from experiment.commands.shared import amount, whole
 from experiment.errors import InputError
 from experiment.sweep.crew import Crew
 
@@ -49,19 +50,7 @@ def on_ray(args: Namespace, cpus: int, *, ships_folder: bool = False) -> Crew:
     return crew
 
 
-def whole(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"must be a whole number, not {text}")
-    return int(text)
-
-
 def _workers(text: str) -> int:
     if whole(text) > MAX_WORKERS:
         raise ArgumentTypeError(f"must be {MAX_WORKERS:,} at most")
     return int(text)
-
-
-def amount(text: str) -> float:
-    if not float(text) >= 0:
-        raise ArgumentTypeError(f"must be 0 or more, not {text}")
-    return float(text)

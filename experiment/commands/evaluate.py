@@ -13,7 +13,7 @@ from experiment import folders
 from experiment.commands import shared
 from experiment.errors import InputError, ServiceError, SimulatorError
 from experiment.terminal import note, print_json, print_table, say
-from mongo.opening import open_run, open_store
+from mongo.opening import open_run, open_store, trained
 
 if TYPE_CHECKING:
     from experiment.policy import Policy
@@ -42,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     check(args)
-    result = evaluated(args, open_run(args.url, args.run)[1].id)
+    result = evaluated(args, open_run(args.url, trained(args.run))[1].id)
     (print_json if args.json else print_result)(result)
 
 
@@ -68,13 +68,14 @@ def evaluated(args: Namespace, run_id: int, *, films: bool = True) -> dict[str, 
         trust=args.yes,
         url=args.url,
     )
+    measured = _measured(policy, args.episodes)  # First, so that filming changes no episode.
     if args.video and films:
         video = Path(args.video).expanduser()
         file = File(video.name, _film(policy, video, args.seed), mimetypes.guess_type(video)[0])
         control.attach(open_store(args.url), run_id, file)
         note(f"Wrote {video}, and attached it to run {run_id}.")
     asked = {"id": run_id, "policy": args.policy, "greedy": not args.sampled}
-    return asked | _measured(policy, args.episodes)
+    return asked | measured
 
 
 def print_result(result: dict[str, Any]) -> None:
@@ -97,14 +98,14 @@ def _film(policy: "Policy", path: Path, seed: int) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         film(policy, draft := Path(folder, f"video{path.suffix.lower()}"), seed)
         data = draft.read_bytes()
-    with folders.written_whole(path) as file:
-        file.write(data)
+    folders.write(path, data)
     return data
 
 
 def _measured(policy: "Policy", count: int) -> dict[str, Any]:
     import numpy as np
-    from scipy import special
+
+    from analysis.intervals import mean_interval
 
     sizes = [min(_EPISODES_AT_ONCE, count - done) for done in range(0, count, _EPISODES_AT_ONCE)]
     try:
@@ -117,16 +118,13 @@ def _measured(policy: "Policy", count: int) -> dict[str, Any]:
         np.concatenate([each[n] for each in played]).astype(float) for n in range(3)
     )
     std = returns.std(ddof=1) if count > 1 else np.nan
-    margin = special.stdtrit(count - 1, 0.975) * std / np.sqrt(count)
     own_sums = {
         name: np.sum([each.own[name] for each in played], axis=0, dtype=float)
         for name in played[0].own
     }
     return {
         "episodes": count,
-        "mean": returns.mean(),
-        "low": returns.mean() - margin,
-        "high": returns.mean() + margin,
+        **dict(zip(("mean", "low", "high"), mean_interval(returns), strict=True)),
         "std": std,
         "episode_length": lengths.mean(),
         "unfinished": int(cut_off.sum()),

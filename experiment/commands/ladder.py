@@ -10,7 +10,6 @@ from argparse import ArgumentParser, Namespace
 from urllib.parse import urlsplit
 
 from experiment.commands import shared
-from experiment.commands.crews import whole
 from experiment.errors import InputError, import_extra
 
 EXAMPLES = (
@@ -18,7 +17,7 @@ EXAMPLES = (
     "ladder 12 --server wss://example.org/showdown/websocket --user mybot --login URL",
 )
 PASSWORD_VARIABLE = "ROLLBOOK_SHOWDOWN_PASSWORD"
-MAX_OPPONENTS, MAX_AT_ONCE = 16, 64
+MAX_OPPONENTS, MAX_AT_ONCE, MAX_AT_ONCE_ELSEWHERE = 16, 64, 5
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
         "--against", nargs="+", metavar="PLAYER", help="on the local ladder; by default type_aware"
     )
     parser.add_argument("--sampled", action="store_true", help="policies explore")
-    parser.add_argument("--seed", type=whole, default=0, help="of the players' own draws")
+    parser.add_argument("--seed", type=shared.whole, default=0, help="of the players' own draws")
     parser.add_argument("--save", metavar="FOLDER", help="keep a page to watch of every battle")
     parser.add_argument("--server", metavar="URL", help="another server's websocket")
     parser.add_argument("--user", help="the name to play under there")
@@ -41,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="trust runs that were imported")
 
 
-def run(args: Namespace) -> None:
+def run(args: Namespace) -> int:
     changes = shared.overrides_of(args.settings) | ({"env.name": args.env} if args.env else {})
     if len(args.against or ()) > MAX_OPPONENTS or args.at_once > MAX_AT_ONCE or args.seed >= 2**31:
         raise InputError(
@@ -57,7 +56,7 @@ def run(args: Namespace) -> None:
         raise InputError("--login must begin with https://, because it is sent the password.")
     from experiment.commands.ladder_play import Climb
 
-    Climb(args, changes, password).play()
+    return Climb(args, changes, password).play()
 
 
 def _check_server(args: Namespace, password: str | None) -> None:
@@ -69,6 +68,13 @@ def _check_server(args: Namespace, password: str | None) -> None:
         raise InputError(
             "--server must be like ws://HOST:PORT/showdown/websocket, without a password."
         )
+    for url in filter(None, (args.server, args.login)):
+        try:
+            _ = urlsplit(url).port
+        except ValueError as error:
+            raise InputError(f"{url} is no address: {error}.") from None
+    if args.at_once > MAX_AT_ONCE_ELSEWHERE:
+        raise InputError(f"A server allows {MAX_AT_ONCE_ELSEWHERE} battles at once.")
     if args.against:
         raise InputError("--against is for the local ladder. Another server has its own players.")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9 _.-]{0,16}[A-Za-z0-9]", args.user or ""):

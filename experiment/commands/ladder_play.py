@@ -43,9 +43,11 @@ class Climb:
         if not isinstance(game, Showdown):
             raise InputError(f"Only Showdown has a ladder, and this is {self._env.name}.")
         self._args, self._game, self._password = args, game, password
-        self._player, *self._opponents = players.loaded(game, named, sampled=args.sampled)
+        self._player, *self._opponents = players.loaded(
+            game, named, sampled=args.sampled, trust=args.yes
+        )
         self._folder = args.save and shared.output_folder(args.save)
-        self._results = Results("ladder", args.url)
+        self._results, self._status = Results("ladder", args.url), 0
         self._facts: dict[str, Any] = {
             "games": 0,
             "wins": 0,
@@ -54,7 +56,7 @@ class Climb:
             "rating": None,
         }
 
-    def play(self) -> None:
+    def play(self) -> int:
         args, everyone = self._args, [self._player, *self._opponents]
         config = {name: getattr(args, name) for name in ("seed", "games", "sampled", "user")} | {
             "env": self._env.model_dump(mode="json"),
@@ -71,16 +73,25 @@ class Climb:
         facts = self._facts
         if args.json:
             print_json({"id": run_id, "env": self._env.name, "player": self._player.label, **facts})
-            return
+            return self._status
         say(
             f"{self._player.label} on the ladder of {self._env.name}: {facts['wins']} wins, "
             f"{facts['losses']} losses, {facts['ties']} ties. Its rating is "
             f"{facts['rating'] or 'unknown'}. This is run {run_id}."
         )
+        return self._status
 
     def _record(self, run: RunEntry, battles: Iterator[Finished | None]) -> float | None:
         facts = self._facts
-        for battle in filter(None, battles):
+        for battle in battles:
+            if run.is_stopped and not self._status:
+                note("Stopping after the battles in progress. A second signal gives them up.")
+                self._status = 128 + run.signals[0] if run.signals else 1
+                self._own.search_no_more()
+            if len(run.signals) > 1:
+                break
+            if battle is None:
+                continue
             facts["games"] += 1
             facts[_OUTCOMES[battle.outcome]] += 1
             facts["rating"] = battle.rating or facts["rating"]
@@ -102,19 +113,20 @@ class Climb:
             account = Account(
                 args.server, args.user, args.login, self._password, PUBLIC_PAUSE_SECONDS
             )
-            yield from self._client(account, self._player, 0).play(args.games, args.at_once)
+            self._own = self._client(account, self._player, 0)
+            yield from self._own.play(args.games, args.at_once)
             return
         with ExitStack() as stack:
             server, done = stack.enter_context(node.serving()), Event()
             pool = stack.enter_context(ThreadPoolExecutor(len(self._opponents)))
             stack.callback(done.set)
-            own, *others = (
+            self._own, *others = (
                 # The server compares names by their letters and digits, and takes 18 characters.
                 self._client(Account(server, f"{chr(65 + n)} {_plain(x.label):.16}".strip()), x, n)
                 for n, x in enumerate([self._player, *self._opponents])
             )
             going = [pool.submit(_play_until, done, each, args.at_once) for each in others]
-            for battle in own.play(args.games, args.at_once):
+            for battle in self._own.play(args.games, args.at_once):
                 yield battle
                 for failed in (each for each in going if each.done()):
                     failed.result()

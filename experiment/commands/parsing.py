@@ -47,8 +47,7 @@ class _Parser(argparse.ArgumentParser):
 def parsed(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     """The command's module, and its arguments."""
     name = _take_command(arguments)
-    module_name = f"{name}_" if name in ("import", "list") else name or "train"
-    command = importlib.import_module(f"experiment.commands.{module_name}")
+    command = module_of(name or "train")
     examples = "".join(f"  {program()} {example}\n" for example in command.EXAMPLES)
     listing = "".join(f"  {each:14}{summary}\n" for each, summary in COMMANDS.items())
     parser = _Parser(
@@ -67,6 +66,11 @@ def parsed(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     )
     parser.add_argument("--json", action="store_true", help="print the result as one JSON value")
     return command, parser.parse_intermixed_args(arguments)
+
+
+def module_of(command: str) -> ModuleType:
+    name = f"{command}_" if command in ("import", "list") else command
+    return importlib.import_module(f"experiment.commands.{name}")
 
 
 def _take_command(arguments: list[str]) -> str | None:

@@ -21,6 +21,5 @@ def run(args: Namespace) -> None:
     path = shared.output_path(args.out or shared.unused_name("report", ".html"), (".html", ".htm"))
     title = args.title or ", ".join(args.runs) or "All runs"
     page = report(shared.load_runs(args.url, *args.runs), title, args.metric, args.by)
-    with folders.written_whole(path) as file:
-        file.write(page.encode(errors="replace"))
+    folders.write(path, page.encode(errors="replace"))
     shared.report_file(path, as_json=args.json)

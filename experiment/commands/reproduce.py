@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from experiment.commands.shared import add_settings, overrides_of
 from experiment.errors import InputError
 from experiment.terminal import confirm, note, print_json, say
-from mongo.opening import open_run
+from mongo.opening import open_run, trained
 
 if TYPE_CHECKING:
     from experiment.run.reproducing import Reproduction
@@ -32,7 +32,7 @@ def run(args: Namespace) -> int:
     from mongo import control
 
     overrides = overrides_of(args.settings)
-    store, summary = open_run(args.url, args.run)
+    store, summary = open_run(args.url, trained(args.run))
     (stored,) = control.read(store, [summary.id])
     if records.past_of(stored).imported and not args.yes:
         risk = f"Run {summary.id} was imported, and reproducing it runs the code stored with it."

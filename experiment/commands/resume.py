@@ -8,7 +8,7 @@ from experiment.commands.summary import print_outcomes
 from experiment.errors import InputError
 from experiment.run.launch import Options, Outcome, launch
 from experiment.terminal import ask, confirm, id_ranges, note
-from mongo.opening import open_runs
+from mongo.opening import open_runs, trained
 
 if TYPE_CHECKING:
     from experiment.run.resuming import Party
@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     from mongo.spool import Spool
 
     overrides = overrides_of(args.settings)
-    store, selected = open_runs(args.url, args.runs)
+    store, selected = open_runs(args.url, trained(args.runs))
     runs = control.read(store, [each.id for each in selected])
     parties = resuming.parties(store, runs, overrides)
     uses_stored = [_runs_stored_code(party, args) for party in parties]

@@ -36,6 +36,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be a whole number, not {text}")
+    return int(text)
+
+
+def amount(text: str) -> float:
+    if not float(text) >= 0:
+        raise ArgumentTypeError(f"must be 0 or more, not {text}")
+    return float(text)
+
+
 def output_path(name: str, suffixes: tuple[str, ...]) -> Path:
     """A file that the user wants written, checked before any work is done."""
     path = Path(name).expanduser()
@@ -56,8 +68,7 @@ def output_folder(name: str) -> Path:
 
 def write(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with folders.written_whole(path) as file:
-        file.write(data)
+    folders.write(path, data)
 
 
 def overrides_of(words: list[str]) -> dict[str, Any]:

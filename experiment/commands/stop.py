@@ -22,10 +22,10 @@ def run(args: Namespace) -> int:
     unfinished = [each.id for each in selected if each.status in ("RUNNING", "DEAD", "QUEUED")]
     live = []
     for summary, _, past in control.read(store, unfinished):
-        if past is None:
-            note(f"Run {summary.id} is not Rollbook's, and cannot be stopped from here.")
-        elif summary.status == "RUNNING":
+        if summary.status == "RUNNING" and (past or "players" in summary.config):
             live.append(summary.id)
+        elif past is None:
+            note(f"Run {summary.id} was not trained by Rollbook, and cannot be stopped from here.")
         elif summary.status in ("DEAD", "QUEUED"):
             control.interrupt(store, past)
     control.ask_to_stop(store, live)

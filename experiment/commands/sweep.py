@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import psutil
 
 from experiment.commands import crews
-from experiment.commands.shared import add_settings, after_with, positive
+from experiment.commands.shared import (
+    add_settings,
+    after_with,
+    output_folder,
+    positive,
+    whole,
+)
 from experiment.config.layers import Layer, merged, user_layers
 from experiment.errors import InputError
 from experiment.run.cores import cores
@@ -52,7 +58,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--confirm",
-        type=crews.whole,
+        type=whole,
         metavar="N",
         help=f"fresh seeds for the winner; by default `seeds`, and at least {_LEAST_CONFIRMATION}",
     )
@@ -73,9 +79,7 @@ def requested(args: Namespace) -> Iterator[Request]:
     crews.check_crew_options(args)
     if (args.trials or 0) > MAX_TRIALS or (args.confirm or 0) > 10_000:
         raise InputError(f"--trials is at most {MAX_TRIALS:,}, and --confirm 10,000.")
-    folder = Path(args.out or "sweeps").expanduser()
-    if not next(each for each in (folder, *folder.parents) if each.exists()).is_dir():
-        raise InputError(f"The results cannot go into {folder}, which is no folder. Give --out.")
+    output_folder(args.out or "sweeps")
     path = Path(args.file).expanduser()
     wanted, layers = definition.read(path), user_layers(after_with(args.settings))
     if wanted.method == "grid":

@@ -33,7 +33,7 @@ def result_of(ending: Ending, args: Namespace) -> dict[str, Any]:
     sweep = Sweep(shared_store(args.url), ending.sweep)
     problem = _problem(ending, sweep)
     importances = sweep.importances().to_dict()
-    files = _write(sweep, Path(args.out or Path("sweeps", sweep.name)).expanduser(), importances)
+    files = _write(sweep, Path(args.out or Path("sweeps", sweep.name)).expanduser())
     if not args.json:
         _print(sweep, importances, files)
     if problem:
@@ -73,7 +73,7 @@ def _described(trial: Trial) -> dict[str, Any]:
     return {name: getattr(trial, name) for name in (*kept, "reason")}
 
 
-def _write(sweep: Sweep, folder: Path, importances: dict[Any, float]) -> dict[str, str]:
+def _write(sweep: Sweep, folder: Path) -> dict[str, str]:
     files = {"table": folder / "trials.csv"} if sweep.trials else {}
     if files:
         folder.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,6 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
 from experiment.commands import shared
-from experiment.commands.crews import whole
 from experiment.errors import InputError
 from experiment.showdown import teams
 
@@ -36,9 +35,13 @@ def configure(parser: ArgumentParser) -> None:
         "--sampled", action="store_true", help="policies explore as at the end of training"
     )
     parser.add_argument(
-        "--openings", type=whole, default=0, metavar="N", help="begin each game with N random moves"
+        "--openings",
+        type=shared.whole,
+        default=0,
+        metavar="N",
+        help="begin each game with N random moves",
     )
-    parser.add_argument("--seed", type=whole, default=0, help="of the games")
+    parser.add_argument("--seed", type=shared.whole, default=0, help="of the games")
     parser.add_argument(
         "--choices",
         action="append",

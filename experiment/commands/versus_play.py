@@ -57,8 +57,8 @@ class Meeting:
             args,
             Referee(self._game, args.games, args.seed, args.openings, prng),
         )
-        self._players = players.loaded(self._game, named, sampled=args.sampled)
-        if _are_snapshots(args) and self._players[0].seat != BOTH:
+        self._players = players.loaded(self._game, named, sampled=args.sampled, trust=args.yes)
+        if _are_snapshots(args) and not args.choices and self._players[0].seat != BOTH:
             self._players += players.loaded(self._game, ["normal"], sampled=False)
         self._table = _table(self._referee, self._players, args.choices)
         self._is_matrix = bool(args.choices) or len(self._players) > 2

@@ -12,7 +12,7 @@ from contextlib import closing
 from threading import Event
 
 from experiment.commands import crews
-from experiment.commands.shared import RUNS_HELP, positive
+from experiment.commands.shared import RUNS_HELP, amount, positive, whole
 from experiment.commands.summary import print_outcomes
 from experiment.errors import InputError
 from experiment.run import signals
@@ -30,10 +30,10 @@ EXAMPLES = (
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("runs", nargs="?", metavar="RUNS", help=f"take only these: {RUNS_HELP}")
-    parser.add_argument("--count", type=crews.whole, help="end after so many runs; 0 is no limit")
+    parser.add_argument("--count", type=whole, help="end after so many runs; 0 is no limit")
     parser.add_argument(
         "--idle",
-        type=crews.amount,
+        type=amount,
         default=10.0,
         metavar="SECONDS",
         help="end after so long without work; by default 10, and inf is never",

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError, create_model
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from experiment.config import agents, catalogue, games, presets
@@ -39,13 +40,18 @@ class Resolved(NamedTuple):
         """Every key with its plain value, its meaning and the layer that set it."""
         values = self.config.model_dump(mode="json")
         settings = []
-        for key, meaning in _fields(type(self.config)):
+        for key, field in fields_of(type(self.config)):
             value = values
             for name in key.split("."):
                 value = value[name]
             set_by = (origin for each, origin in self.origins.items() if _within(each, key))
             settings.append(
-                Setting(key, value, meaning, ", ".join(dict.fromkeys(set_by)) or "default")
+                Setting(
+                    key,
+                    value,
+                    field.description or "",
+                    ", ".join(dict.fromkeys(set_by)) or "default",
+                )
             )
         return settings
 
@@ -107,12 +113,13 @@ def _schema(algo: type[BaseModel], base: type[Config]) -> type[Config]:
     return create_model("Config", __base__=base, algo=(algo, ...))
 
 
-def _fields(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+def fields_of(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """By dotted key."""
     for name, field in schema.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from _fields(field.annotation, f"{prefix}{name}.")
+            yield from fields_of(field.annotation, f"{prefix}{name}.")
         else:
-            yield prefix + name, field.description or ""
+            yield prefix + name, field
 
 
 def _within(key: str, section: str) -> bool:
@@ -123,7 +130,7 @@ def _explained(error: ErrorDetails, schema: type[BaseModel], origins: dict[str, 
     section = ".".join(name for name in error["loc"] if isinstance(name, str))
     key = next((key for key in reversed(origins) if _within(key, section)), section)
     place = f" ({origins[key]})" if origins.get(key, "command line") != "command line" else ""
-    keys = [key for key, _ in _fields(schema)]
+    keys = [key for key, _ in fields_of(schema)]
     if error["type"] == "extra_forbidden":
         if key.startswith("play.policies."):
             keys = [f"{key.rpartition('.')[0]}.{name}" for name in PolicyConfig.model_fields]

@@ -12,6 +12,7 @@ from experiment.config.schema import Config, GameConfig
 from experiment.config.sources import PARTS, Source
 from experiment.errors import InputError
 from experiment.rl.learners import cast
+from experiment.rl.names import MAIN_EXPORT, under
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -23,23 +24,23 @@ def starting_weights(
     chosen = {}
     if config.warm_start.run is not None:
         theirs = {path: x for path, x in given.items() if not path.startswith("@")}
-        found = config.warm_start.chosen(theirs, _under(exports, cast.MAIN_EXPORT))
-        chosen = {f"{cast.MAIN_EXPORT}/{path}": array for path, array in found.items()}
+        found = config.warm_start.chosen(theirs, under(exports, MAIN_EXPORT))
+        chosen = {f"{MAIN_EXPORT}/{path}": array for path, array in found.items()}
     if getattr(config.algo, "objective", None) == "untrained":
         chosen = {path: x for path, x in chosen.items() if "/objective/" not in path}
     for path in exports:
         if (own := f"@{path.partition('/')[2]}") in given and own.startswith("@objective/"):
             chosen[path] = given[own]
     for number, source in enumerate(config.warm_start.sources):
-        entries = [_under(given, f"@{number}/{entry}") for entry in range(source.count)]
+        entries = [under(given, f"@{number}/{entry}") for entry in range(source.count)]
         for part in source.parts:
             chosen |= _restored(source, part, entries, exports)
     if not isinstance(config, GameConfig):
         return chosen
     for role in cast.roles(config.play, games.build_game(config.env)).values():
         if not role.script and (policy := config.play.policies[role.entry]).source:
-            arrays = _under(given, f"@{role.entry}")
-            if {path: x.shape for path, x in arrays.items()} != _under(exports, role.export):
+            arrays = under(given, f"@{role.entry}")
+            if {path: x.shape for path, x in arrays.items()} != under(exports, role.export):
                 raise InputError(
                     f"The weights of {policy.start} do not fit {role.name}. Its env.kwargs or "
                     "algo settings give other shapes."
@@ -82,7 +83,3 @@ def _restored(
             stacks = (entries[n % len(entries)][path] for n in range(agents))
             found[path] = np.stack([each[n % len(each)] for n, each in enumerate(stacks)])
     return found
-
-
-def _under(items: Mapping[str, Any], folder: str) -> dict[str, Any]:
-    return {p.removeprefix(f"{folder}/"): x for p, x in items.items() if p.startswith(f"{folder}/")}

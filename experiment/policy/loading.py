@@ -1,6 +1,5 @@
 """Rebuilding a run's agent around its stored weights."""
 
-import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -22,11 +21,8 @@ from experiment.rl.parts.rollout import Episodes, play
 from experiment.run import checkpoints, records
 from experiment.run.parents import policy_of
 from mongo import control, reading
-from mongo.control import Stored
 from mongo.selectors import Selector
 from mongo.store import shared_store
-
-_CODE_KEYS = ("algo.name", "env.name", "net.kind", "algo.envs")
 
 
 class Policy:
@@ -81,16 +77,6 @@ def fitted(learner: SingleAgent, arrays: checkpoints.Arrays) -> PyTree:
     return jax.tree.map_with_path(stored, jax.eval_shape(fresh, jax.random.key(0)))
 
 
-def check_trust(run: Stored, *, trust: bool) -> None:
-    named = layer(RECORD, run.summary.config).values.items()
-    names_code = any(":" in str(x) for key, x in named if key.endswith(_CODE_KEYS))
-    if records.past_of(run).imported and names_code and not trust:
-        raise InputError(
-            f"Run {run.summary.id} was imported, and its config names code to run. "
-            "If you trust it, add --yes, or pass trust=True."
-        )
-
-
 def load_policy(
     run: Selector,
     which: str | int = "last",
@@ -104,15 +90,16 @@ def load_policy(
     """One run's `last` or `best` policy, or the one at a step of its history.
 
     `settings` may change the environment. Any code of the user's that the config names is
-    imported from the run's folder as it is now; for an imported run, only with `trust`.
+    imported from the run's folder as it is now; an imported run's, or the recorded copy of files
+    that are gone, only with `trust`.
     """
     store = shared_store(url)
     if len(run_ids := reading.find_ids(store, run)) != 1:
         raise InputError(f"{run} must be one run, but it is {len(run_ids)}.")
     (stored,) = control.read(store, run_ids)
-    check_trust(stored, trust=trust)
+    records.past_of(stored)
     changes, recorded = layer("command line", settings or {}), layer(RECORD, stored.summary.config)
     records.check_changes_to_policy(changes.values)
     arrays = checkpoints.load_export(policy_of(store, run_ids[0], which))
-    with contextlib.chdir(records.folder_of(stored)):
+    with records.among_its_files(store, stored, trust=trust):
         return Policy(resolve([recorded, changes]).config, arrays, greedy=greedy, seed=seed)

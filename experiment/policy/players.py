@@ -9,7 +9,7 @@ from experiment.config import catalogue, games
 from experiment.config.layers import RECORD, layer, nested
 from experiment.config.schema import EnvConfig
 from experiment.errors import InputError
-from experiment.policy.loading import check_trust, fitted
+from experiment.policy.loading import fitted
 from experiment.rl.games import players
 from experiment.rl.games.arena import BOTH
 from experiment.rl.games.base import Game
@@ -40,40 +40,45 @@ def game_for(
     for key in changes:
         if not key.startswith("env."):
             raise InputError(f"{key} cannot be set for a match; only env and env.kwargs can.")
-    for each in stored:
-        check_trust(each.run, trust=trust)
     envs = {each.label: each.run.summary.config["env"] for each in stored}
     names = {label: env["name"] for label, env in envs.items()}
     if "env.name" in changes:
         names["--env"] = catalogue.full_env_name(changes["env.name"])
     if not names:
-        raise InputError("Scripted players need a game, as in: --env pgx/connect_four")
+        raise InputError(
+            "Name runs by id. Scripted players need a game, as in: --env pgx/connect_four"
+        )
     # A policy can play another format of its game, if that is asked for.
     if len({games.family(x) if "--env" in names else x for x in names.values()}) > 1:
         listed = "; ".join(
             f"{label}: {name}" for name, label in {x: k for k, x in names.items()}.items()
         )
         raise InputError(f"These players are from different games. {listed}.")
-    given = layer(RECORD, {"env": next(iter(envs.values()), {})}).values | dict(changes)
     name = list(names.values())[-1]
+    first: dict[str, Any] = next(iter(envs.values()), {})
+    given = layer(RECORD, {"env": first if first.get("name") == name else {}}).values | dict(
+        changes
+    )
     for key in (x for x in given if x != "env.name" and not x.startswith("env.kwargs.")):
         raise InputError(f"There is no key {key}.")
     config = EnvConfig(name=name, kwargs=nested(given).get("env", {}).get("kwargs", {}))
     config = games.self_contained(config)
-    with _in_folder_of(stored):
+    with _among_files_of(stored[0], trust) if stored else contextlib.nullcontext():
         if not games.is_game(name):
             raise InputError(f"{name} is no two-player game.")
         return config, games.build_game(config, cores())
 
 
-def loaded(game: Game, named: Sequence[StoredPlayer | str], *, sampled: bool) -> list[Player]:
+def loaded(
+    game: Game, named: Sequence[StoredPlayer | str], *, sampled: bool, trust: bool = False
+) -> list[Player]:
     moves: dict[str, Move] = {}
     found = []
     for each in named:
         if isinstance(each, str):
             found.append(Player(each, moves.setdefault(each, players.scripted(game, each))))
             continue
-        with _in_folder_of([each]):
+        with _among_files_of(each, trust):
             design = games.Design.of(each.source)
             single = design.single(game, BOTH)
         hyper = design.algo.hyper_at(-1) if sampled else None
@@ -93,7 +98,5 @@ def parents(involved: Sequence[Player]) -> list[int]:
     return sorted({each.run_id for each in involved if each.run_id is not None})
 
 
-def _in_folder_of(stored: Sequence[StoredPlayer]) -> contextlib.AbstractContextManager[None]:
-    return (
-        contextlib.chdir(records.folder_of(stored[0].run)) if stored else contextlib.nullcontext()
-    )
+def _among_files_of(player: StoredPlayer, trust: bool) -> contextlib.AbstractContextManager[None]:
+    return records.among_its_files(player.store, player.run, trust=trust)

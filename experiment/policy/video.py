@@ -1,6 +1,7 @@
 """Filming one episode of a policy."""
 
 import itertools
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from experiment.rl.games.arena import Arena
 
 MAX_FRAMES = 2_000
 _FRAMES_PER_SECOND = 30
+_LEAST_SECONDS = 4
+"""A short episode is slowed down to about this."""
 _LEAST_SIDE = 320
 _CHANNEL_COLOURS = np.array(
     [
@@ -43,15 +46,19 @@ def write_frames(frames: Iterator[NDArray[Any]], path: Path) -> None:
     """Write an MP4 or a GIF, by the suffix of `path`."""
     imageio = import_extra("imageio.v2", "video")
     is_gif = path.suffix.lower() == ".gif"
+    first = list(itertools.islice(frames, _FRAMES_PER_SECOND * _LEAST_SECONDS))
+    rate = max(2, len(first) // _LEAST_SECONDS)
     timing = (
-        {"duration": 1000 / _FRAMES_PER_SECOND, "loop": 0}
-        if is_gif
-        else {"fps": _FRAMES_PER_SECOND, "macro_block_size": 2}
+        {"duration": 1000 / rate, "loop": 0} if is_gif else {"fps": rate, "macro_block_size": 2}
     )
-    with imageio.get_writer(path, **timing) as writer:
-        for frame in itertools.islice(frames, MAX_FRAMES):
+    with warnings.catch_warnings(), imageio.get_writer(path, **timing) as writer:
+        # JAX warns of any fork, but this one becomes ffmpeg at once.
+        warnings.filterwarnings("ignore", r"os\.fork")
+        for frame in itertools.islice(itertools.chain(first, frames), MAX_FRAMES):
             zoom = max(1, _LEAST_SIDE // min(frame.shape[:2]))
-            writer.append_data(frame.astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1))
+            frame = frame.astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)
+            even = [(0, side % 2) for side in frame.shape[:2]] + [(0, 0)] * (frame.ndim - 2)
+            writer.append_data(np.pad(frame, even, "edge"))
 
 
 def _frames(policy: Policy, seed: int) -> Iterator[NDArray[Any]]:

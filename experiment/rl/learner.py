@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
+import jax.numpy as jnp
 from jax import Array
 
 PyTree: TypeAlias = Any
@@ -13,6 +14,11 @@ class Mean(NamedTuple):
 
     total: Array
     samples: Array
+
+    @classmethod
+    def of(cls, value: "Array | Mean") -> "Mean":
+        """A plain metric counts once."""
+        return value if isinstance(value, Mean) else cls(value, jnp.ones_like(value))
 
 
 Metrics: TypeAlias = dict[str, Array | Mean]

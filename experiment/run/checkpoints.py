@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from experiment import folders
 from experiment.errors import InputError
+from experiment.rl.names import under
 
 FORMAT = 1
 LAST_POLICY, INITIAL_POLICY = "policy.npz", "initial_policy.npz"
@@ -71,12 +72,6 @@ def export_files(exports: Mapping[str, NDArray[Any]], env_steps: int) -> dict[st
 
 def load_export(data: bytes) -> Arrays:
     return under(_read(io.BytesIO(data)), "arrays")
-
-
-def under(arrays: Mapping[str, Any], folder: str) -> dict[str, Any]:
-    """The arrays whose paths begin with `folder`, by the rest of their paths."""
-    prefix = f"{folder}/"
-    return {path.removeprefix(prefix): x for path, x in arrays.items() if path.startswith(prefix)}
 
 
 def _write(file: IO[bytes], arrays: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from experiment.config.sources import PARTS, Source
 from experiment.errors import InputError
+from experiment.rl.names import under
 from experiment.run import checkpoints, parents
 from experiment.run.checkpoints import Arrays
 from experiment.run.jobs import RUN_PLAYER
@@ -22,7 +23,7 @@ def objective_of(text: str, url: str | None) -> Fetched:
     which = named["which"] or "last"
     has_any = bool(parents.policies_of(store, run.id))
     policy = checkpoints.load_export(parents.policy_of(store, run.id, which)) if has_any else {}
-    if not (arrays := checkpoints.under(policy, "objective")):
+    if not (arrays := under(policy, "objective")):
         raise InputError(f"Run {run.id} holds no objective. `with algo=metagenrl` learns one.")
     pinned = f"{run.id}{'' if which == 'last' else f'@{which}'}"
     return Fetched(

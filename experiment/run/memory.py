@@ -47,10 +47,7 @@ class Memory:
         # A user's agent might read one from its config, which would be compiled in.
         numbers = user_code.is_reference(config.algo.name) and config.algo.model_dump(mode="json")
         key = json.dumps([config.static(), numbers, seeds, cores])
-        if built := self._built.pop(key, None):
-            for host in built.hosts:
-                host.forget()
-        else:
+        if not (built := self._built.pop(key, None)):
             learner = catalogue.build_learner(config, seeds, cores)
             built = Built(learner, catalogue.hosts_of(learner))
             self._make_room(hosted=bool(built.hosts))

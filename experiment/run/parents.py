@@ -8,7 +8,7 @@ from experiment.errors import InputError
 from experiment.run.checkpoints import Arrays, load_export
 from mongo import files, reading
 from mongo.files import FileId
-from mongo.opening import open_run
+from mongo.opening import open_run, trained
 from mongo.reading import Summary
 from mongo.store import Store
 
@@ -52,7 +52,7 @@ def policy_of(store: Store, run_id: int, which: object, export: str = "policy") 
 
 def warm_start(settings: Mapping[str, Any], url: str | None) -> Fetched:
     """The policy of the run that `warm_start.run` names."""
-    store, parent = open_run(url, str(settings["warm_start.run"]))
+    store, parent = open_run(url, trained(str(settings["warm_start.run"])))
     data = policy_of(store, parent.id, settings.get("warm_start.policy", "last"))
     return Fetched({"warm_start.run": parent.id}, load_export(data), network_habits(parent))
 

@@ -219,8 +219,6 @@ def _described(tree: PyTree) -> dict[str, tuple[tuple[int, ...], str]]:
 def _packed(metrics: Metrics, names: list[str]) -> Array:
     """Rows of value and presence, [M, 2]. Fills in the rows' `names`."""
     names[:] = sorted(metrics)
-    means = [
-        x if isinstance(x, Mean) else Mean(x, jnp.ones(())) for _, x in sorted(metrics.items())
-    ]
+    means = [Mean.of(metrics[name]) for name in names]
     rows = [(total / jnp.maximum(samples, 1), samples > 0) for total, samples in means]
     return jnp.array(rows, jnp.float32)

@@ -1,6 +1,9 @@
 """Turning a stored run back into a job and the code that ran it."""
 
-from collections.abc import Iterable, Mapping
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +22,13 @@ from mongo.store import Store
 from observers.secrets import MARK, Redactor
 from observers.sources import is_ours, our_path
 
+_CODE_KEYS = ("algo.name", "env.name", "net.kind", "algo.envs")
+_RISK = "it was imported, and its config names code to run"
+
 
 def past_of(run: Stored) -> Past:
     if "players" in run.summary.config and run.past is None:
-        raise InputError(
-            f"Run {run.summary.id} is a match, and has no policy. `versus` plays it again."
-        )
+        raise InputError(f"Run {run.summary.id} is a match, and has no policy. Play a new one.")
     if run.past is None or "program" in run.details.meta:
         raise InputError(f"Run {run.summary.id} was not trained by Rollbook.")
     return run.past
@@ -69,6 +73,26 @@ def folder_of(run: Stored) -> Path:
     """The folder that the run was started in, or the present one on another machine."""
     folder = run.past and not run.past.imported and Path(run.past.base_dir)
     return folder if folder and folder.is_dir() else Path.cwd()
+
+
+@contextmanager
+def among_its_files(store: Store, run: Stored, *, trust: bool) -> Iterator[None]:
+    """A block that can import the run's user code: as it is now, or if it is gone, as recorded."""
+    folder, code = folder_of(run), run.details.codes[-1]
+    own = {name: each for name, each in code.sources.items() if not is_ours(name)}
+    named = layer(RECORD, run.summary.config).values.items()
+    uses_any = any(":" in str(x) for key, x in named if key.endswith(_CODE_KEYS))
+    missing = [name for name in own if uses_any and not (folder / name).is_file()]
+    if uses_any and not trust and (missing or past_of(run).imported):
+        risk = f"{missing[0]} is not here, so its recorded copy would run" if missing else _RISK
+        raise InputError(f"Run {run.summary.id}: {risk}. If you trust it, add --yes or trust=True.")
+    with ExitStack() as stack:
+        stack.enter_context(chdir(folder))
+        if missing:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            sys.path.append(path := str(write_code(store, code._replace(sources=own), scratch)))
+            stack.callback(sys.path.remove, path)
+        yield
 
 
 def changed_files(store: Store, code: StoredCode, folder: Path) -> list[str]:

@@ -1,14 +1,11 @@
 """Recording what this process has measured, as runs that train nothing."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from experiment.errors import ServiceError
-from experiment.run import provenance
+from experiment.run import provenance, signals
 from experiment.run.launch import Options
 from experiment.run.messages import Ready
 from experiment.run.sacred_run import run_in_sacred
@@ -25,10 +22,15 @@ class Entry(NamedTuple):
 
     recorder: Recorder
     seed: int
+    signals: Sequence[int]
+    """Those that have asked this process to stop."""
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self.signals or self.recorder.courier.asked_to_stop)
 
     def log(self, step: int, metrics: Mapping[str, float], info: Mapping[str, Any]) -> None:
-        steps, times = np.array([step]), np.array([int(time.time() * 1000)], "<M8[ms]")
-        points = {name: Points(steps, np.array([x], float), times) for name, x in metrics.items()}
+        points = {name: Points.now(step, value) for name, value in metrics.items()}
         self.recorder.seed_metrics(self.seed, step, points)
         self.recorder.seed_info(self.seed, info)
 
@@ -67,8 +69,10 @@ class Results:
         recorder = Recorder(self._store, None, brief)
 
         def main() -> None:
-            result = work(Entry(recorder, seed))
-            recorder.seed_ended(seed, Ending("COMPLETED", datetime.now(UTC), result))
+            with signals.collected(*signals.stopping()) as received:
+                result = work(run := Entry(recorder, seed, received))
+                status = "INTERRUPTED" if run.is_stopped else "COMPLETED"
+                recorder.seed_ended(seed, Ending(status, datetime.now(UTC), result))
 
         run_in_sacred(main, config, origin, {}, [recorder], self._options)
         if seed not in recorder.courier.run_ids:

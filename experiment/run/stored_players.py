@@ -3,14 +3,13 @@
 from typing import Any, NamedTuple
 
 from experiment.errors import InputError, suggestion
+from experiment.rl.names import MAIN_EXPORT, copies_of
 from experiment.run import checkpoints, parents, records
 from experiment.run.jobs import RUN_PLAYER
 from mongo import control
 from mongo.control import Stored
-from mongo.opening import open_run
+from mongo.opening import open_run, trained
 from mongo.store import Store
-
-_MAIN_EXPORT = "policy"
 
 
 class StoredPlayer(NamedTuple):
@@ -25,7 +24,7 @@ class StoredPlayer(NamedTuple):
     @property
     def label(self) -> str:
         """Names it for good, as `latest` does not."""
-        name = "" if self.export == _MAIN_EXPORT else f":{self.name}"
+        name = "" if self.export == MAIN_EXPORT else f":{self.name}"
         return f"{self.run.summary.id}{name}{'' if self.which == 'last' else f'@{self.which}'}"
 
     @property
@@ -61,9 +60,7 @@ def named(text: str, url: str | None) -> StoredPlayer | str:
 def find(text: str, url: str | None) -> StoredPlayer:
     parts = RUN_PLAYER.fullmatch(text)
     assert parts
-    # A match is a run too, but has no steps and no policy.
-    selector = "latest,steps>0" if parts["run"] == "latest" else parts["run"]
-    store, summary = open_run(url, selector)
+    store, summary = open_run(url, trained(parts["run"]))
     (run,) = control.read(store, [summary.id])
     records.past_of(run)
     if "play" not in summary.config:
@@ -71,19 +68,19 @@ def find(text: str, url: str | None) -> StoredPlayer:
             f"Run {summary.id} is of {summary.config['env']['name']}, which is no two-player game."
         )
     networks = {
-        f"{entry}{n + 1}" if policy["copies"] > 1 else entry: policy
+        name: policy
         for entry, policy in summary.config["play"]["policies"].items()
-        for n in range(policy["copies"])
+        for name in copies_of(entry, policy["copies"])
         if policy["start"] == "fresh" or policy["source"]
     }
     entry = summary.config["play"]["main"]
-    main = f"{entry}1" if summary.config["play"]["policies"][entry]["copies"] > 1 else entry
+    main = copies_of(entry, summary.config["play"]["policies"][entry]["copies"])[0]
     if (name := parts["name"] or main) not in networks:
         near = suggestion(name, networks)
         raise InputError(
             f"Run {summary.id} has no policy {name}. It has: {', '.join(networks)}.{near}"
         )
-    export = _MAIN_EXPORT if name == main else name
+    export = MAIN_EXPORT if name == main else name
     return StoredPlayer(
         store, run, name, export, (parts["which"] or "last").lower(), networks[name]
     )

@@ -85,6 +85,8 @@ def _events(job: Job, orders: Orders, memory: Memory) -> Iterator[Event]:
     with closing(_reports(cohorts, workload.workers_for(form, len(seeds)), orders)) as reports:
         for report in reports:
             yield from _stored(report, Path(go.folder))
+    for host in built.hosts:
+        host.forget()
 
 
 def _provenance(sources: dict[str, Source], lanes: int) -> tuple[list, list[str], dict]:

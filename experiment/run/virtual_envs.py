@@ -7,10 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from filelock import FileLock
-
-from experiment import folders
 from experiment.errors import InputError, ServiceError
+from experiment.installing import installed_once
 from experiment.terminal import note
 from mongo.reading import StoredCode
 from mongo.store import Document
@@ -23,17 +21,15 @@ def with_packages(code: StoredCode, host: Document) -> Path:
     """The interpreter of such an environment, which is built once and kept in the cache."""
     pins, python = _pins(code), _python(str(host.get("python_version")))
     key = hashlib.sha256(" ".join([python, *pins]).encode()).hexdigest()[:16]
-    folder = folders.cache() / "environments" / key
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not (folder / ".complete").exists():
-            note(f"Installing the {len(pins)} recorded packages into {folder}.")
-            install = [str(folder / "bin/pip"), "install", "--quiet", "--disable-pip-version-check"]
-            for command in ([python, "-m", "venv", "--clear", str(folder)], [*install, *pins]):
-                if subprocess.run(command, stdout=sys.stderr).returncode:
-                    raise ServiceError("The recorded packages could not be installed.")
-            (folder / ".complete").touch()
-    return folder / "bin/python"
+
+    def install(folder: Path) -> None:
+        note(f"Installing the {len(pins)} recorded packages into {folder}.")
+        pip = [str(folder / "bin/pip"), "install", "--quiet", "--disable-pip-version-check"]
+        for command in ([python, "-m", "venv", str(folder)], [*pip, *pins]):
+            if subprocess.run(command, stdout=sys.stderr).returncode:
+                raise ServiceError("The recorded packages could not be installed.")
+
+    return installed_once(f"environments/{key}", "bin/python", install)
 
 
 def _pins(code: StoredCode) -> list[str]:

@@ -1,5 +1,6 @@
 """Many seeded battles at once on Showdown's simulator. Needs no JAX."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ SHAPING = {
     "-immune": 0.005,
 }
 """Metagrok's rewards for events that name one's own Pokémon. The opponent gets the opposite."""
+_EVENTS = re.compile(rf"^\|(move|{'|'.join(SHAPING)})\|(p[12])", re.MULTILINE)
 
 
 @dataclass
@@ -49,10 +51,13 @@ class Battle:
 
 def shaping_of(text: str) -> float:
     """The first seat's."""
-    return sum(
-        reward * (text.count(f"|{event}|p1") - text.count(f"|{event}|p2"))
-        for event, reward in SHAPING.items()
-    )
+    total, mover = 0.0, ""
+    for event, seat in _EVENTS.findall(text):
+        mover = seat if event == "move" else mover
+        # A failure may name the move's target instead of its user.
+        seat = mover or seat if event == "-fail" else seat
+        total += SHAPING.get(event, 0) * (1 if seat == SEATS[0] else -1)
+    return total
 
 
 def begun(

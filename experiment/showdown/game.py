@@ -44,7 +44,8 @@ class Showdown(HostedGame):
 def _legal(node: Node, format: Format, teams: Mapping[str, str]) -> dict[str, str]:
     if format.is_random and teams:
         raise InputError(
-            f"{format.id} deals random teams. Your own need a format such as gen{format.gen}ou."
+            f"{format.id} deals random teams. Name a format such as gen{format.gen}ou, or set "
+            "env.kwargs.teams=null."
         )
     if not (format.is_random or teams):
         raise InputError(

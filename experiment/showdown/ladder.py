@@ -1,6 +1,7 @@
 """A player on a Showdown server's ladder, over its websocket."""
 
 import json
+import math
 import re
 import time
 import urllib.parse
@@ -23,6 +24,8 @@ from experiment.showdown.view import View
 # Showdown handles a user's messages 0.6 s apart, and drops them if more than six wait.
 PUBLIC_PAUSE_SECONDS = 0.65
 _PATIENCE_SECONDS = 20.0
+# The timer ends a battle well before this, unless the server's simulator has crashed.
+_SILENCE_SECONDS = 600.0
 _RATING = re.compile(r"^\|raw\|(.*)'s rating: \d+ &rarr; <strong>(\d+)", re.MULTILINE)
 
 
@@ -59,7 +62,7 @@ class _Room:
     view: View
     log: list[str] = field(default_factory=list)
     rating: int | None = None
-    leave_at: float = float("inf")
+    leave_at: float = math.inf
 
 
 class Client:
@@ -70,6 +73,12 @@ class Client:
         self._sent_at = 0.0
         self._search: str | None = None
         """`asked`, and then `accepted`, until a battle begins."""
+        self._search_at, self._played = 0.0, 0
+        self._refusal: str | None = None
+
+    def search_no_more(self) -> None:
+        """Have `play` end after the battles in progress."""
+        self._search_at = math.inf
 
     def play(self, games: int, at_once: int) -> Iterator[Finished | None]:
         """Each battle as it ends, and None at times in between."""
@@ -78,19 +87,26 @@ class Client:
             proxy = None if is_loopback(server) else True
             with connect(server, proxy=proxy, max_size=2**24, max_queue=None) as self._socket:  # type: ignore[arg-type]
                 self._log_in()
-                while len(self._left) < games or self._rooms:
+                while self._rooms or (self._played < games and self._search_at < math.inf):
                     going = sum(room.view.winner is None for room in self._rooms.values())
-                    wanted = going < at_once and len(self._left) + len(self._rooms) < games
-                    if wanted and not self._search:
-                        self._send(f"|/utm {self._entry.team()}")
-                        self._send(f"|/search {self._entry.format_id}")
-                        self._search = "asked"
+                    self._seek(going < at_once and self._played + len(self._rooms) < games)
                     with suppress(TimeoutError):
                         self._hear(str(self._socket.recv(0.25)))
                     yield from self._leave()
                     yield None
         except (OSError, WebSocketException) as error:
             raise ServiceError(f"The connection to {server} failed: {error}") from None
+        if self._refusal:
+            raise InputError(f"The server refuses the search: {self._refusal}")
+
+    def _seek(self, is_wanted: bool) -> None:
+        if self._search and self._search_at == math.inf:
+            self._send("|/cancelsearch")
+            self._search = None
+        elif is_wanted and not self._search and self._search_at <= time.monotonic():
+            self._send(f"|/utm {self._entry.team()}")
+            self._send(f"|/search {self._entry.format_id}")
+            self._search = "asked"
 
     def _log_in(self) -> None:
         name = self._account.name
@@ -113,8 +129,12 @@ class Client:
             searching = json.loads(message.split("|", 2)[2])["searching"]
             self._search = "accepted" if self._entry.format_id in searching else self._search
         elif message.startswith("|popup|") and self._search == "asked":
-            reason = message.removeprefix("|popup|").replace("||", "\n")
-            raise InputError(f"The server refuses the search: {reason}")
+            self._search, reason = None, message.removeprefix("|popup|").replace("||", "\n")
+            if reason.startswith("Due to high load"):
+                self._search_at = max(self._search_at, time.monotonic() + _PATIENCE_SECONDS)
+            else:
+                self._refusal = reason
+                self.search_no_more()
 
     def _hear_in_room(self, room_id: str, text: str) -> None:
         # A room that is made private gets a further part in its id.
@@ -133,18 +153,27 @@ class Client:
                 room.rating, room.leave_at = int(rating), 0.0
         if room.view.winner is not None:
             room.leave_at = min(room.leave_at, time.monotonic() + _PATIENCE_SECONDS)
-        elif room.view.options:
+            return
+        is_gone = text.startswith(("|deinit", "|expire|"))
+        room.leave_at = 0.0 if is_gone else time.monotonic() + _SILENCE_SECONDS
+        if room.view.options:
             command = room.view.choose(self._entry.decide(room.view.sight()))
             self._send(f"{room.id}|/choose {command}|{room.view.request.get('rqid', '')}")
 
     def _leave(self) -> list[Finished]:
-        """The battles that are over, once their ratings have come or are overdue."""
+        """The battles that are over, once their ratings have come or are overdue.
+
+        One that broke off without a result does not count.
+        """
         finished = []
         for key in [key for key, x in self._rooms.items() if x.leave_at <= time.monotonic()]:
             room = self._rooms.pop(key)
             self._left.add(key)
             self._send(f"|/leave {room.id}")
             winner, opponent = room.view.winner, room.view.battle.opponent_username or ""
+            if winner is None:
+                continue
+            self._played += 1
             outcome = 0 if not winner else 1 if self._is_us(winner) else -1
             finished.append(Finished(key, opponent, outcome, room.rating, room.log))
         return finished

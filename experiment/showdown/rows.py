@@ -12,7 +12,6 @@ from experiment.errors import InputError
 from experiment.showdown import battles, replays
 from experiment.showdown.battles import SEATS, Battle
 from experiment.showdown.features import Encoder
-from experiment.showdown.layout import ACTIONS, FEATURES
 from experiment.showdown.node import VERSION, Node
 
 FORMAT = 1
@@ -40,6 +39,10 @@ class Converter:
                 results[n] = self._npz(*_parsed(data))
             except InputError as error:
                 results[n] = str(error)
+            except Exception as error:  # One odd battle must not hold up all the others.
+                results[n] = f"It could not be played again: {error!r:.200}"
+                self._node.close()
+                self._node = Node()
         return results
 
     def forget(self) -> None:
@@ -61,7 +64,6 @@ class Converter:
             self._node.dropped.append(battle.id)
         columns = zip(_TYPES.items(), zip(*rows, strict=True), strict=True)
         arrays = {name: np.array(column, kind) for (name, kind), column in columns}
-        assert arrays["features"].shape[1:] + arrays["legal"].shape[1:] == (FEATURES, ACTIONS)
         outcome = np.float32(_outcome(battle, inputs) * (1 - 2 * arrays["seat"]))
         np.savez_compressed(file := io.BytesIO(), outcome=outcome, format=FORMAT, **arrays)  # type: ignore[arg-type]
         return file.getvalue()
@@ -106,7 +108,7 @@ def _parsed(data: bytes) -> tuple[dict[str, Any], list[tuple[str, str]], Any]:
             "It is no JSON with an inputLog, which holds the seeds, the teams and both players' "
             "choices. A public replay's log is not enough."
         ) from None
-    known = ("start", "player", "forcewin", "forcelose", "forcetie", "tiebreak", *SEATS, *_HARMLESS)
+    known = ("start", "player", "forcewin", "forcelose", "forcetie", *SEATS, *_HARMLESS)
     for kind in (kind for kind, _ in inputs if kind not in known):
         raise InputError(f"Its battle was changed by the command >{kind:.40}.")
     return options, inputs, log

@@ -1,6 +1,8 @@
 """One player's side of a battle, built from the lines of Showdown's protocol that it is sent."""
 
+import functools
 import logging
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,8 +43,6 @@ class View:
         """The command for each legal action. It is empty unless the player has to choose."""
         self.winner: str | None = None
         """Once the battle is over, a name, or nothing for a tie."""
-        self.misread = self.refused = 0
-        """Lines that poke-env could not follow, and choices that the simulator called invalid."""
         self._others: dict[int, str] = {}
 
     def read(self, text: str) -> None:
@@ -77,6 +77,8 @@ class View:
             ids = [to_id_str(each["id"]) for each in self.request["active"][0]["moves"]]
             # A move that is forced may be logged under another name.
             what = str(ids.index(what) + 1) if what in ids else "1" if len(ids) == 1 else what
+            if not self.request["active"][0].get("canDynamax"):  # It is logged for all its turns.
+                rest = [each for each in rest if each != "dynamax"]
         wanted = " ".join([verb, what, *(rest if verb == "move" else ())]).strip()
         return next((action for action, text in self.options.items() if text == wanted), None)
 
@@ -100,7 +102,7 @@ class View:
         """An unavailable choice, such as a switch while secretly trapped, brings a new request."""
         if text.startswith("[Invalid choice]") and not self.options and self.winner is None:
             self.options, self._others = self._others, {}
-            self.refused += 1
+            _tell_once("The simulator has called a legal choice invalid, so another is made.")
 
     def _follow(self, parse: Any, message: Any) -> None:
         # poke-env loses track now and then, as with Illusion. That blurs the features, but the
@@ -108,7 +110,12 @@ class View:
         try:
             parse(message)
         except Exception:
-            self.misread += 1
+            _tell_once("poke-env could not follow a part of a battle, which blurs its features.")
+
+
+@functools.cache
+def _tell_once(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def options_of(request: Mapping[str, Any]) -> dict[int, str]:
@@ -132,10 +139,10 @@ def options_of(request: Mapping[str, Any]) -> dict[int, str]:
         if active.get(offer)
     ]
     for n, move in enumerate(active.get("moves", [])[:SLOTS]):
-        if (max_moves[n] if is_dynamaxed and n < len(max_moves) else move).get("disabled"):
-            continue
-        options[n] = f"move {n + 1}"
+        usable = not (max_moves[n] if is_dynamaxed and n < len(max_moves) else move).get("disabled")
+        if usable:
+            options[n] = f"move {n + 1}"
         for first, word, offered in specials:
-            if word != "zmove" or offered[n]:
+            if offered[n] if word == "zmove" else usable:
                 options[first + n] = f"move {n + 1} {word}"
     return options or {0: _LAST_RESORT}

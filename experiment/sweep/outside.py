@@ -16,8 +16,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from experiment.errors import suggestion
 from experiment.run import provenance, records
 from experiment.run.launch import Options, Outcome
@@ -25,7 +23,7 @@ from experiment.run.sacred_run import run_in_sacred
 from experiment.sweep import guard, macros
 from mongo.control import Stored
 from mongo.records import Ending
-from mongo.series import TIME_TYPE, Points
+from mongo.series import Points
 from mongo.spool import Spool
 from mongo.store import Document, Store
 from observers.console import Display
@@ -211,8 +209,7 @@ class OutsideRun:
 
     def _measure(self, text: str) -> None:
         for step, numbers, texts in self._lines.read(text):
-            steps, now = np.array([step]), np.array([int(1000 * time.time())], TIME_TYPE)
-            points = {name: Points(steps, np.array([x]), now) for name, x in numbers.items()}
+            points = {name: Points.now(step, x) for name, x in numbers.items()}
             self._recorder.seed_metrics(self._seed, step, points)
             self._recorder.seed_info(self._seed, {"last_texts": texts} if texts else {})
             self._outcome = self._outcome._replace(env_steps=step)

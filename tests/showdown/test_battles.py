@@ -17,7 +17,7 @@ from support.cli import ROOT
 from experiment.errors import InputError
 from experiment.rl.games.courses import SCORES, Course, Courses
 from experiment.rl.parts.networks import NetConfig
-from experiment.showdown import battles, layout, teams
+from experiment.showdown import battles, layout, teams, view
 from experiment.showdown.battles import Battles
 from experiment.showdown.features import Encoder
 from experiment.showdown.layout import ACTIONS, FEATURES, POKEMON_WIDTH
@@ -49,7 +49,7 @@ def duel(node, first, second, format_id="gen7customgame"):
 
 
 def take(node, battle, *actions):
-    choices = [view.choose(action) for view, action in zip(battle.views, actions, strict=True)]
+    choices = [own.choose(action) for own, action in zip(battle.views, actions, strict=True)]
     battle.hear(node.call("choose", [(battle.id, *choices)])[0])
 
 
@@ -58,7 +58,8 @@ def packed(*sets):
 
 
 @pytest.mark.parametrize(("gen", "special"), [(1, ""), (7, "mega"), (8, "dynamax"), (9, "tera")])
-def test_random_play_ends_and_no_legal_action_is_invalid(gen, special):
+def test_random_play_ends_and_no_legal_action_is_invalid(gen, special, capsys):
+    view._tell_once.cache_clear()
     draws, offered = random.Random(gen), set()
     with closing(Battles(Format(f"gen{gen}randombattle", gen, True), [], False)) as simulator:
         going = games = simulator.start([(bytes([n]), (-1, -1)) for n in range(5)])
@@ -66,9 +67,9 @@ def test_random_play_ends_and_no_legal_action_is_invalid(gen, special):
             sights = [each.sights() for each in going]
             assert all(x.features.shape == (FEATURES,) for pair in sights for x in pair)
             assert all(np.abs(x.features).max() < 5 for pair in sights for x in pair)
-            offered |= {x for game in going for view in game.views for x in view.options.values()}
+            offered |= {x for game in going for own in game.views for x in own.options.values()}
             simulator.step(going, [bytes(draws.choice(legal(x)) for x in pair) for pair in sights])
-    assert [(view.refused, view.misread) for x in games for view in x.views] == [(0, 0)] * 10
+    assert capsys.readouterr().err == ""
     assert {abs(each.reward) for each in games} == {1}
     assert any(special in each for each in offered)
 
@@ -93,6 +94,13 @@ def test_scripts_damage_and_shaping_on_a_known_battle(node):
     assert (battle.shaping, battle.reward, battle.ended) == (-0.0025, 0, False)
     take(node, battle, 1, 0)
     assert (battle.shaping, battle.reward, battle.ended) == (pytest.approx(0.015), 1, True)
+
+
+def test_a_failed_move_costs_its_user_even_if_the_log_names_the_target(node):
+    battle = duel(node, *(packed(("Blissey", "", "healer", x)) for x in ("glare", "swordsdance")))
+    take(node, battle, 0, 0)
+    take(node, battle, 0, 0)
+    assert battle.shaping == -0.005
 
 
 def test_a_player_sees_nothing_that_is_hidden(node):
@@ -127,6 +135,7 @@ def test_the_actions_of_a_request():
         0: "move 1",
         2: "move 3",
         6: "switch 3",
+        15: "move 2 zmove",
         16: "move 3 zmove",
         18: "move 1 ultra",
         20: "move 3 ultra",

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -64,7 +65,7 @@ def test_a_run_outlives_its_simulator_resumes_exactly_and_climbs_a_ladder(db):
     assert analysis.load(1)[0].result % 0.5 == 0
 
     # Its policy fits another format.
-    words = (1, RANDOM, "with", "env.kwargs.teams=null", "--games=10", "--save=seen", "--json")
+    words = (1, RANDOM, "--games=10", "--save=seen", "--json")
     facts = call("ladder", *words, "--against", "random", "highest_power").json
     assert facts["wins"] + facts["losses"] + facts["ties"] == facts["games"] == 10
     (run,) = analysis.load(facts["id"])
@@ -76,6 +77,18 @@ def test_a_run_outlives_its_simulator_resumes_exactly_and_climbs_a_ladder(db):
     assert all(x == (y == 1) for x, y in zip(rises, logged["ladder/outcome"], strict=True) if y)
     assert len(list(Path("seen").glob("*.html"))) == 10
     assert nodes() == []
+
+
+def test_a_stopped_ladder_keeps_its_battles_and_leaves_no_server(db):
+    process = Process("ladder", "type_aware", RANDOM, "--games=1000", "--at-once=2", "--json")
+    assert any(line.startswith("1: ") for line in process.stderr)
+    servers = nodes(process)
+    process.terminate()
+    facts = process.finish(128 + signal.SIGTERM).json
+    (run,) = analysis.load()
+    assert (run.status, run.result) == ("INTERRUPTED", facts["rating"])
+    assert len(run.metrics()) == facts["games"]
+    assert list(map(has_ended, servers)) == [True]
 
 
 def test_teams_give_their_matrix_and_bad_input_its_cause(db):
@@ -105,7 +118,10 @@ def test_teams_give_their_matrix_and_bad_input_its_cause(db):
 
 
 def test_saved_battles_are_watched_and_converted_once(store, page):
-    match = call("versus", "type_aware", "random", RANDOM, "--games=3", "--save=all", "--json").json
+    dynamax = "--env=showdown/gen8randombattle"
+    match = call(
+        "versus", "type_aware", "random", dynamax, "--games=3", "--save=all", "--json"
+    ).json
     saved = sorted(Path("all").glob("*.json"))
     assert call("convert", "all", "--out=rows", "--json").json["converted"] == len(saved) == 3
     won = 0

@@ -2,12 +2,15 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 
-from support.cli import SIMULATORS, TINY, bits, call, refused, train
+from support.cli import ENVS, SIMULATORS, TINY, bits, call, refused, train
+from support.records import record
 from support.sweeps import states, sweep, written
 
 import analysis
+from mongo.store import Store
 
 SHORT = (*TINY, "steps=640")
 RATES = {"algo": {"parameters": {"lr": {"values": [1e-3, 1e-2, 1e-1]}}}}
@@ -101,3 +104,29 @@ def test_a_batch_checks_every_job_before_the_first_runs(store, db):
     ]:
         assert cause in refused(*batch(good=good, bad=bad))
     assert db.list_collection_names() == []
+
+
+def test_a_colleague_gets_a_sweep_and_its_code_in_an_archive(store, new_url, monkeypatch):
+    Path("mine.py").write_text(ENVS.read_text())
+    base = (*SHORT, "env=mine.py:Constant", "group=rates")
+    sweep(written(parameters=RATES), "--workers=1", "--confirm=2", "with", *base)
+    ours, score = analysis.load_sweep(), call("evaluate", 1, "--json").json["mean"]
+    (direct,) = train(*base[:-1])
+    assert "different code" not in str(analysis.compare(direct, "rates/1").notes)
+    call("export", "sweep=rates", "--out=runs.zip")
+
+    other = Store(new_url())
+    record(other, [0.0])
+    other.db.sweeps.insert_one({"_id": "rates", "id": "another"})
+    monkeypatch.setenv("ROLLBOOK_MONGO_URL", other.url)
+    Path("mine.py").unlink()
+    for name in [name for name in sys.modules if name.startswith("rollbook_user_")]:
+        monkeypatch.delitem(sys.modules, name)
+    for _ in range(2):
+        call("import", "runs.zip")
+    theirs = analysis.load_sweep("rates-2")
+    assert (theirs.score, theirs.best.parameters) == (ours.score, ours.best.parameters)
+    assert (theirs.runs.ids, analysis.load("rates-2/1").ids) == ([2, 3, 4], [2])
+    assert len(analysis.load("sweep=rates-2")) == other.db.runs.count_documents({}) - 1 == 5
+    assert "mine.py is not here" in refused("evaluate", 2)
+    assert call("evaluate", 2, "--yes", "--json").json["mean"] == score

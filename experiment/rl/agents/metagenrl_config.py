@@ -5,11 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from experiment.errors import InputError
 from experiment.rl.agents.base import AgentConfig
 from experiment.rl.agents.metagenrl import MetaAgent
 from experiment.rl.agents.td3 import TD3
-from experiment.rl.envs.base import Box, Spaces
+from experiment.rl.envs.base import Spaces
 from experiment.rl.parts.networks import ActionValue, DeterministicPolicy, NetConfig
 from experiment.rl.settings import AnyCase, Flag, Hyper, Range, Whole
 
@@ -121,12 +120,7 @@ class MetaGenRLConfig(AgentConfig):
         return max(1, round(self.updates_per_step * self.num_envs * self.rollout_steps))
 
     def build(self, net: NetConfig, spaces: Spaces) -> MetaAgent:
-        space = spaces.actions
-        if not (isinstance(space, Box) and space.bounded.all()):
-            kind = "unbounded" if isinstance(space, Box) else "discrete"
-            raise InputError(
-                f"metagenrl needs actions that are continuous and bounded, but these are {kind}."
-            )
+        space = self.bounded(spaces.actions)
         return MetaAgent(
             self,
             TD3(

@@ -38,6 +38,8 @@ class QTableConfig(AgentConfig):
     """Equal bins for each continuous feature; an unbounded one is first squashed by x/(1+|x|)"""
 
     def build(self, net: NetConfig, spaces: Spaces) -> "QTable":
+        if net != NetConfig():
+            raise InputError("qtable has no network, so net.* cannot be set.")
         known = ObservationSpace() if self.normalise_observations else spaces.observations
         return QTable(self, self.discrete(spaces.actions).size, known)
 

@@ -66,7 +66,7 @@ class AutoReset:
             raise InputError(
                 "An environment's reset must return its state, and then an Observation."
             )
-        return jax.tree.map(_strongly_typed, state), typed_observation(obs)
+        return jax.tree.map(strongly_typed, state), typed_observation(obs)
 
     def _step(
         self, state: PyTree, action: Array, key: Array, ahead: PyTree
@@ -94,7 +94,7 @@ class AutoReset:
         return state, outcome, obs
 
 
-def _strongly_typed(leaf: Array) -> Array:
+def strongly_typed(leaf: Array) -> Array:
     """Python numbers in a state would change type on the first step, and force a new trace."""
     leaf = jnp.asarray(leaf)
     return leaf.astype(leaf.dtype) if leaf.weak_type else leaf

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from experiment.errors import SimulatorError
+from experiment.errors import ServiceError, SimulatorError
 
 Floats: TypeAlias = NDArray[np.float32]
 Maker: TypeAlias = Callable[[], Any]
@@ -47,6 +47,8 @@ class Local:
         try:
             self._simulators = self._simulators or self._make()
             return getattr(self._simulators, method)(*arguments)
+        except ServiceError as error:
+            return SimulatorError(f"{error}\n")
         except Exception:
             return SimulatorError(traceback.format_exc())
 
@@ -78,7 +80,9 @@ class Worker:
             return _received(self._connection, self._alert_seconds)
         except (EOFError, OSError):
             # Die as we would have with the simulator in this process, and be restarted.
-            print(f"A simulator's process ended with status {self._process.wait()}.", flush=True)
+            print(
+                f"A simulator's process ended with status {self._process.wait()}.", file=sys.stderr
+            )
             os._exit(1)
 
     def close(self) -> None:

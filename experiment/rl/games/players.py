@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from experiment.errors import InputError, suggestion
-from experiment.rl.envs.auto_reset import typed_observation
+from experiment.rl.envs.auto_reset import strongly_typed, typed_observation
 from experiment.rl.envs.base import Observation
 from experiment.rl.games.base import Game, Result
 from experiment.rl.learner import PyTree
@@ -51,7 +51,7 @@ def started(game: Game, key: Array, wanted: Array, chosen: Array | None = None) 
     """A game for each of `wanted` [N]. Where that is false, the state means nothing."""
     chosen = jnp.full(2, game.default_choice, int) if chosen is None else chosen
     states = game.reset_all(jax.random.split(key, len(wanted)), chosen, wanted)
-    return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, states)
+    return jax.tree.map(strongly_typed, states)
 
 
 def stepped(

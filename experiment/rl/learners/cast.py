@@ -8,9 +8,9 @@ from experiment.rl.games.arena import BOTH
 from experiment.rl.games.base import Game
 from experiment.rl.games.players import script_names
 from experiment.rl.learners.play_config import PlayConfig, PolicyConfig
+from experiment.rl.names import MAIN_EXPORT, copies_of
 
 POOL = ":pool"
-MAIN_EXPORT = "policy"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def roles(config: PlayConfig, game: Game) -> dict[str, Role]:
     """The policies in order, and then any scripted player that only an `against` names."""
     cast: dict[str, Role] = {}
     for entry, policy in config.in_order():
-        for name in copies_of(entry, policy):
+        for name in copies_of(entry, policy.copies):
             if name in cast:
                 raise InputError(f"Two policies are named {name}.")
             cast[name] = _role(name, entry, policy, game)
@@ -58,10 +58,6 @@ def _check_turns(config: PlayConfig, turns: set[str]) -> None:
     busy = turns >= {"first", "second"} if config.burst else turns - {"attack"}
     if not (busy or "always" in turns):
         raise InputError("No policy would learn in a part of this run. Give one learns=always.")
-
-
-def copies_of(entry: str, policy: PolicyConfig) -> list[str]:
-    return [f"{entry}{n + 1}" for n in range(policy.copies)] if policy.copies > 1 else [entry]
 
 
 def seat_number(name: str, game: Game) -> int | None:

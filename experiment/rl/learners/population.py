@@ -235,8 +235,7 @@ class Population:
         named: dict[str, Mean] = {}
         for env, metrics in by_env.items():
             for name, x in metrics.items():
-                mean = x if isinstance(x, Mean) else Mean(x, jnp.ones_like(x))
-                named[name.replace("/", f"/{env}/", 1)] = Mean(*map(self._total, mean))
+                named[name.replace("/", f"/{env}/", 1)] = Mean(*map(self._total, Mean.of(x)))
         if overall:
             parts = (named[overall.replace("/", f"/{env}/", 1)] for env in by_env)
             named[overall] = jax.tree.map(lambda *x: sum(x), *parts)

@@ -19,9 +19,10 @@ from experiment.rl.games.arena import BOTH, Arena, Bench
 from experiment.rl.games.base import Game
 from experiment.rl.learner import Mean, Metrics, PyTree, Tick
 from experiment.rl.learners import bursts
-from experiment.rl.learners.cast import MAIN_EXPORT, POOL, Role
+from experiment.rl.learners.cast import POOL, Role
 from experiment.rl.learners.play_config import PlayConfig
 from experiment.rl.learners.single import SingleAgent, SingleState
+from experiment.rl.names import MAIN_EXPORT
 from experiment.rl.parts.actor import Actor
 
 _TALLY_DECAY = 0.9
@@ -159,7 +160,7 @@ class SelfPlay:
             arena = Arena(self.game, benches, chances[n], _seats(squad)[n])
             own = Tick(before.iterations[n], jax.random.fold_in(tick.key, n), tick.hyper)
             single, metrics = replace(squad.single, env=arena).step(_faded(_member(single, n)), own)
-            return single, {name: _as_mean(value) for name, value in metrics.items()}
+            return single, {name: Mean.of(value) for name, value in metrics.items()}
 
         def turn(i: Array, carry: PyTree) -> PyTree:
             n = jnp.nonzero(learns, size=size)[0][i] if size > 1 else 0
@@ -310,7 +311,3 @@ def _faded(single: SingleState) -> SingleState:
     tables = single.position.env_state
     tables = tables._replace(tally=_TALLY_DECAY * tables.tally)
     return single._replace(position=single.position._replace(env_state=tables))
-
-
-def _as_mean(value: Array | Mean) -> Mean:
-    return value if isinstance(value, Mean) else Mean(value, jnp.ones(()))

@@ -1,0 +1,16 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SLOW = ("--python=3.11 --source=git", "--python=3.13", "--python=3.13 --source=git --latest")
+
+
+@pytest.mark.parametrize("options", ["", *(pytest.param(x, marks=pytest.mark.slow) for x in SLOW)])
+def test_a_fresh_install_does_the_main_jobs(options):
+    script = Path(__file__).with_name("fresh_install.py")
+    done = subprocess.run(
+        [sys.executable, script, *options.split()], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
