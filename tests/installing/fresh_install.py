@@ -105,7 +105,7 @@ def work(user):
             handlers = (urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
             opener = urllib.request.build_opener(*handlers)
             assert b"Omniboard" in opener.open(url).read()
-            assert len(json.load(opener.open(url.partition("?")[0] + "api/v1/Runs"))) == 3
+            assert len(json.load(opener.open(url.partition("?")[0] + "sacred/api/v1/Runs"))) == 3
         finally:
             board.terminate()
 

@@ -49,7 +49,8 @@ def case(algo):
 def trained(algo, *words, env, iterations=100):
     """The last iteration's metrics and an evaluation's. Anything that is NaN on the way fails."""
     own = dict(word.split("=") for word in ("algo.lr=linear(0.02,0)", *SETTINGS[algo], *words))
-    given = [f"algo={algo}", f"env={env}", "net.hidden=[16]", "eval.episodes=1000"]
+    given = [f"algo={algo}", f"env={env}", "eval.episodes=1000"]
+    given += ["net.hidden=[16]"] * (algo != "qtable")
     config = resolve(user_layers([*given, *(f"{key}={x}" for key, x in own.items())])).config
     learner, traces = catalogue.build_learner(config), []
 

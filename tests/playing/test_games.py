@@ -128,7 +128,7 @@ def test_blocker_ends_by_crossing_catching_or_time():
 
     def result(runner, blocker, steps=0):
         state = Field(jnp.array([runner, blocker]), jnp.zeros((2, 2)), jnp.ones((2, 2)), steps)
-        return tuple(map(float, game.step(KEY, state, jnp.array([[5.0, 0], [0, 0]]))[1]))
+        return tuple(map(float, game.step(KEY, state, jnp.array([[5.0, 0], [0, 0]]))[1][:2]))
 
     assert result([0.95, 0], [0, 0]) == (1, 1)
     assert result([0.9, 0], [0, 0]) == (0, 0)

@@ -44,7 +44,7 @@ def test_every_algorithm_and_every_adapter_resumes_exactly_in_a_new_process(stor
     settings = (
         f"algo={algo}",
         f"env={env}",
-        "net.hidden=[8]",
+        *["net.hidden=[8]"] * (algo != "qtable"),
         "eval.episodes=2",
         "steps=4000",
         *small,

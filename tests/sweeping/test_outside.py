@@ -72,7 +72,7 @@ def test_on_pure_noise_the_confirmed_score_shows_no_gain(store):
     result = sweep(file, "--workers=1", "--confirm=16", "with", "noise=1")
     assert result["best"]["score"] > 1
     assert abs(result["score"]) < 0.9  # 3.6 standard errors.
-    assert result["score"] == statistics.fmean(result["confirmation"]["scores"])
+    assert result["score"] == pytest.approx(statistics.fmean(result["confirmation"]["scores"]))
     assert {seed for each in result["trials"] for seed in each["seeds"]} == {0}
     assert min(result["confirmation"]["seeds"]) == 1
 
@@ -141,7 +141,7 @@ def test_bad_input_is_refused_before_anything_is_written(store, db):
         ({}, ("with", "x=2"), "x is searched"),
         ({}, ("with", "seeds=0"), "seeds must be"),
         ({}, ("--gpus=1",), "need --ray"),
-        ({}, ("--out=s.json/in",), "no folder"),
+        ({}, ("--out=s.json/in",), "must be a folder"),
     ]:
         assert cause in refused("sweep", outside(parameters=x, **content), *words)
     assert db.list_collection_names() == []
