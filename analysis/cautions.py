@@ -19,10 +19,7 @@ class Entry(NamedTuple):
     score: object
     code: Hashable
     """Equal for runs of the same sources and packages."""
-
-    @property
-    def environment(self) -> str:
-        return configs.environment(self.flat)
+    environment: str
 
 
 def counted(label: str, entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:

@@ -169,8 +169,10 @@ def _entries(runs: Runs, metric: str | None) -> list[Entry]:
     scores = {run.id: run.result for run in summaries}
     if metric:
         scores = {i: frames.curve(each[metric])[1][-1] for i, each in runs.series(metric).items()}
+    flats = (configs.flattened(run.config) for run in summaries)
     return [
-        Entry(r, configs.flattened(r.config), scores.get(r.id), codes.get(r.id)) for r in summaries
+        Entry(run, flat, scores.get(run.id), codes.get(run.id), configs.environment(flat))
+        for run, flat in zip(summaries, flats, strict=True)
     ]
 
 

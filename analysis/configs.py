@@ -58,10 +58,10 @@ def each_trial_once(flats: Mapping[int, Flat], preferred: Container[int] = ()) -
 def environment(flat: Flat) -> str:
     """The environment's name, with any arguments. Empty if the config has no `env`."""
     name = flat.get("env.name", flat.get("env", ""))
-    kwargs = {k.removeprefix(_KWARGS): flat[k] for k in sorted(flat) if k.startswith(_KWARGS)}
+    kwargs = {k.removeprefix(_KWARGS): flat[k] for k in flat if k.startswith(_KWARGS)}
     if str(name).startswith("showdown/"):
         kwargs.pop("shaping", None)  # No evaluation is shaped.
-    arguments = [f"{key}={_short(shown(value))}" for key, value in kwargs.items()]
+    arguments = [f"{key}={_short(shown(value))}" for key, value in sorted(kwargs.items())]
     return shown(name) + (f"({', '.join(arguments)})" if arguments else "")
 
 

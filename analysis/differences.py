@@ -62,8 +62,8 @@ def _patch(old_name: str, old: str | None, new_name: str, new: str | None) -> st
 
 def code_identities(store: Store, run_ids: Sequence[int]) -> dict[int, Hashable]:
     """For each run, a value that is equal for runs that were trained by the same code."""
-    details = reading.details(store, run_ids, output=False)
-    named = (i for each in details.values() for code in each.codes for i in code.sources.values())
+    groups = reading.by_code(store, run_ids)
+    named = (i for _, each in groups for code in each.codes for i in code.sources.values())
     content = files.fingerprints(store, named)
 
     def identity(code: reading.StoredCode, ours: bool) -> Hashable:
@@ -73,10 +73,11 @@ def code_identities(store: Store, run_ids: Sequence[int]) -> dict[int, Hashable]
             packages.items()
         )
 
-    return {
-        run_id: frozenset(identity(code, bool(each.attempts)) for code in each.codes)
-        for run_id, each in details.items()
-    }
+    found: dict[int, Hashable] = {}
+    for ids, each in groups:
+        codes = frozenset(identity(code, bool(each.attempts)) for code in each.codes)
+        found |= dict.fromkeys(ids, codes)
+    return found
 
 
 def _trains(name: str) -> bool:

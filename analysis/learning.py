@@ -3,6 +3,7 @@
 A curve's strength at each point is its return above that of random actions.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,29 +48,33 @@ def learning_table(
         read(metric, UPDATES) if any(r.random_return is not None for r in runs) else read(metric)
     )
     rows: dict[str, dict[str, Any]] = {}
+    measured = _random_returns(runs, flats)
     for label, ids in configs.grouped(flats).items():
         usable = [i for i in ids if by_id[i].status == "COMPLETED" and metric in series.get(i, {})]
         counted = configs.each_trial_once({i: flats[i] for i in usable})
-        random = _baseline(runs, flats, ids[0]) if baseline is None else baseline
+        random = _baseline(measured, flats, ids[0]) if baseline is None else baseline
         rows[label] = {"seeds": len(counted), "random_return": random}
         rows[label] |= _measures({i: series[i] for i in counted}, metric, random) if counted else {}
         rows[label]["left_out"] = sorted(set(ids) - set(counted))
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("group")
 
 
-def _baseline(runs: Sequence[Summary], flats: dict[int, configs.Flat], like: int) -> float:
-    """The mean of what the runs in this environment measured before they trained."""
-    environment = configs.environment(flats[like])
-    measured = {
-        flats[run.id].get("seed"): run.random_return
-        for run in runs
-        if run.random_return is not None and configs.environment(flats[run.id]) == environment
-    }
-    if not measured:
+def _random_returns(runs: Sequence[Summary], flats: dict[int, configs.Flat]) -> dict[str, float]:
+    """By environment, the mean of what its seeds measured before they trained."""
+    by_seed: dict[str, dict[Any, float]] = defaultdict(dict)
+    for run in runs:
+        if run.random_return is not None:
+            flat = flats[run.id]
+            by_seed[configs.environment(flat)][flat.get("seed")] = run.random_return
+    return {name: float(np.mean(list(each.values()))) for name, each in by_seed.items()}
+
+
+def _baseline(measured: dict[str, float], flats: dict[int, configs.Flat], like: int) -> float:
+    if (environment := configs.environment(flats[like])) not in measured:
         raise InputError(
             f"Run {like} has not measured the return of random actions. Pass baseline=."
         )
-    return float(np.mean(list(measured.values())))
+    return measured[environment]
 
 
 def _measures(series: dict[int, RunMetrics], metric: str, random: float) -> dict[str, Any]:

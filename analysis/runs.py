@@ -56,6 +56,7 @@ class Runs(Sequence[Run]):
         matching = set(reading.find_ids(self.store, selector))
         return self.with_ids(run_id for run_id in self.ids if run_id in matching)
 
+    @_without_collecting()
     def summaries(self) -> list[Summary]:
         return reading.summaries(self.store, self.ids)
 
@@ -99,6 +100,7 @@ class Runs(Sequence[Run]):
         flats = {run.id: configs.flattened(run.config) for run in self.summaries()}
         return {label: self.with_ids(ids) for label, ids in configs.grouped(flats, by).items()}
 
+    @_without_collecting()
     def learning(self, metric: str = "eval/return", baseline: float | None = None) -> pd.DataFrame:
         """A row per group: strength, efficiency, stability and consistency of its curves."""
         from analysis.learning import learning_table

@@ -7,6 +7,7 @@ One short run is trained. The records are copies of it, with other settings and 
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -19,13 +20,17 @@ from mongo import creating, series
 from mongo.series import Points
 from mongo.store import Store
 
-PATIENCE_SECONDS = 30
-SIZES = {"10 runs": (10, 10, 1), "30,000 runs": (30_000, 10, 1), "100M steps": (1, 195_313, 16)}
+PATIENCE_SECONDS = 90
+SIZES = {"10 runs": (10, 10, 3), "30,000 runs": (30_000, 10, 3), "100M steps": (1, 195_313, 16)}
 """Runs, points in each metric, and metrics. PPO logs 195,313 points in 100 million steps."""
 COMMANDS = (
     *("ls", "ls --all", "ls --sort=-result", "show 1", "diff 1 latest", "compare a b"),
     *("plot --by group --out a.png", "report --by group --out a.html", "export --out a.csv"),
-    *("export --metrics --out b.csv", "export --metrics --out a.parquet", "export --out a.zip"),
+    *(
+        "export --metrics --out b.csv",
+        "export --metrics --out a.parquet",
+        "export 1-1000 --out a.zip",
+    ),
     *("import a.zip", "rm --yes status=COMPLETED"),
 )
 CALLS = {
@@ -38,6 +43,12 @@ CALLS = {
 }
 
 
+def varied(config: dict, n: int) -> dict:
+    """Five seeds of each learning rate, which are dealt out over ten groups."""
+    algo = config["algo"] | {"lr": 1e-3 / (1 + n // 5)}
+    return config | {"seed": n % 5, "group": "abcdefghij"[n // 5 % 10], "algo": algo}
+
+
 def fill(store: Store, model: Store, runs: int, points: int, metrics: int) -> None:
     creating.prepare(store)
     for name in ("fs.files", "fs.chunks"):
@@ -47,11 +58,16 @@ def fill(store: Store, model: Store, runs: int, points: int, metrics: int) -> No
     store.db.runs.insert_many(
         run
         | {"_id": n + 1, "result": draws.random(), "artifacts": []}
-        | {"config": run["config"] | {"seed": n // 2, "group": "ab"[n % 2], "steps": 512 * points}}
+        | {"config": varied(run["config"], n) | {"steps": 512 * points}}
         for n in range(runs)
     )
     steps, attempt = np.arange(1, points + 1) * 512, run["rollbook"]["attempts"][0]["id"]
-    names = ["eval/return", "train/return", *(f"loss/{n}" for n in range(metrics))][:metrics]
+    names = [
+        "eval/return",
+        "train/return",
+        "train/updates",
+        *(f"loss/{n}" for n in range(metrics)),
+    ][:metrics]
     store.db.metric_chunks.insert_many(
         {"run_id": n + 1, **chunk}
         for n in range(runs)
@@ -81,7 +97,13 @@ def command_seconds(words: list[str], url: str) -> str:
 
 def call_seconds(name: str, url: str) -> str:
     started = time.perf_counter()
-    CALLS[name](analysis.load(url=url))
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(PATIENCE_SECONDS)
+    try:
+        CALLS[name](analysis.load(url=url))
+    except KeyboardInterrupt:
+        return f"> {PATIENCE_SECONDS}"
+    signal.alarm(0)
     return f"{time.perf_counter() - started:.2f}"
 
 

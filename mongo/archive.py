@@ -92,6 +92,7 @@ class Archive:
     """An archive whose names, sizes and checksums are all in order. Nothing is ever extracted."""
 
     def __init__(self, path: Path) -> None:
+        self._headers: dict[FileId, Document] = {}
         try:
             self._zip = zipfile.ZipFile(path)
         except OSError as error:
@@ -116,6 +117,12 @@ class Archive:
     def documents(self, name: str) -> Iterator[Document]:
         with self.open(name) as file:
             yield from bson.decode_file_iter(file, _OPTIONS)
+
+    def header(self, file_id: FileId) -> Document:
+        """Most files are sources, which many runs share."""
+        if file_id not in self._headers:
+            (self._headers[file_id],) = self.documents(f"headers/{file_id}.bson")
+        return self._headers[file_id]
 
     def _checked(self, size: int) -> tuple[int, dict[str, str]]:
         names = self._zip.namelist()

@@ -73,13 +73,18 @@ def put(store: Store, uploads: Mapping[FileId, Upload]) -> None:
     """Store the files that are not there yet. A file is visible only once it is whole."""
     if not uploads:
         return
-    present = set(store.db.fs.files.distinct("_id", {"_id": {"$in": list(uploads)}}))
-    missing = {file_id: each for file_id, each in uploads.items() if file_id not in present}
+    missing = {file_id: uploads[file_id] for file_id in absent(store, uploads)}
     chunks = (write for item in missing.items() for write in _chunk_writes(*item))
     while writes := list(islice(chunks, _CHUNKS_PER_WRITE)):
         store.db.fs.chunks.bulk_write(writes)
     if missing:
         store.db.fs.files.bulk_write([_header_write(*item) for item in missing.items()])
+
+
+def absent(store: Store, file_ids: Collection[FileId]) -> list[FileId]:
+    """Only for use inside an `operation`."""
+    present = set(store.db.fs.files.distinct("_id", {"_id": {"$in": list(file_ids)}}))
+    return [each for each in file_ids if each not in present]
 
 
 def _chunk_writes(file_id: FileId, upload: Upload) -> Iterator[ReplaceOne[Document]]:

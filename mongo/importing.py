@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from experiment.errors import InputError, ServiceError
 from mongo import archive, archived_sweeps, control, creating, removal, series, views
 from mongo.archive import Archive
-from mongo.files import FileId, Upload, artifact_path, derived_id, put
+from mongo.files import FileId, Upload, absent, artifact_path, derived_id, put
 from mongo.records import Attempt, Budget, Checkpoint
 from mongo.store import Document, Store, operation
 
@@ -65,7 +65,7 @@ def _checked(source: Archive, number: int) -> Document:
     )
     for file_id in archive.file_ids(run):
         if f"files/{ObjectId(file_id)}" in source.checksums:
-            (_,) = source.documents(f"headers/{file_id}.bson")
+            source.header(file_id)
     for document in source.documents(f"metrics/{number}.bson"):
         if not isinstance(document["name"], str):
             raise TypeError("a metric's name is not text")
@@ -198,8 +198,9 @@ def _relink_files(store: Store, source: Archive, run: Document) -> None:
         )
     with ExitStack() as stack:
         uploads = {}
-        for new, (old, own_name) in names.items():
-            (stored,) = source.documents(f"headers/{old}.bson")
+        for new in absent(store, names):
+            old, own_name = names[new]
+            stored = source.header(old)
             header: Document = {
                 k: stored[k] for k in ("filename", "contentType", "metadata") if k in stored
             }

@@ -171,6 +171,28 @@ def details(store: Store, run_ids: Sequence[int], *, output: bool = True) -> dic
     return {run["_id"]: details_of(run) for run in documents}
 
 
+@operation
+def by_code(store: Store, run_ids: Sequence[int]) -> list[tuple[list[int], Details]]:
+    """The runs that share their code, each time with the details of one of them.
+
+    A run lists some 200 files and packages, and the server groups those sooner than we read them.
+    """
+    same = {
+        "sources": "$experiment.sources",
+        "packages": "$experiment.dependencies",
+        "later": "$rollbook.later_code",
+        "ours": {"$gt": [{"$size": {"$ifNull": ["$rollbook.attempts", []]}}, 0]},
+    }
+    stages: list[Document] = [
+        {"$match": {"_id": {"$in": list(run_ids)}}},
+        {"$group": {"_id": same, "ids": {"$push": "$_id"}}},
+        {"$project": {"_id": 0}},
+    ]
+    groups = [each["ids"] for each in store.db.runs.aggregate(stages, allowDiskUse=True)]
+    found = details(store, [ids[0] for ids in groups], output=False)
+    return [(ids, found[ids[0]]) for ids in groups if ids[0] in found]
+
+
 def details_of(run: Document) -> Details:
     experiment, ours = run.get("experiment") or {}, run.get("rollbook") or {}
     return Details(
