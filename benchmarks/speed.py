@@ -13,10 +13,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import limit
 from harness import ROLLBOOK, Timed, print_header, print_machine, print_row, private_home, timed
 
 import analysis
 from experiment import folders
+from experiment.run.cores import cores
 
 _A = {
     "algo": "ppo",
@@ -99,7 +101,7 @@ def steady_speed(launch: Timed) -> float:
     return steps / (frame["time"].max() - frame["time"].min()).total_seconds()
 
 
-def measure(name: str, repeats: int, *, score: bool) -> None:
+def measure(name: str, repeats: int, flops: float, *, score: bool) -> None:
     row, peers = ROWS[name]
     with tempfile.TemporaryDirectory() as cache:
         # In turns, so that a busy moment of the machine falls on all.
@@ -112,6 +114,7 @@ def measure(name: str, repeats: int, *, score: bool) -> None:
             for peer in peers
         ]
     mine, *others = zip(*rounds, strict=True)
+    speed = statistics.median(map(steady_speed, mine))
     for peer, other, their_score in zip(peers, others, scores, strict=True):
         repeat = [statistics.median(each.seconds for each in side[1:]) for side in (mine, other)]
         their_speed = statistics.median(each.result["steps_per_second"] for each in other)
@@ -120,7 +123,8 @@ def measure(name: str, repeats: int, *, score: bool) -> None:
             peer,
             beside(mine[0].seconds, other[0].seconds),
             beside(*repeat),
-            f"{statistics.median(map(steady_speed, mine)):,.0f} / {their_speed:,.0f}",
+            f"{speed:,.0f} / {their_speed:,.0f}",
+            f"{speed * limit.step_flops(row) / flops:.0%}",
             f"{mine[-1].peak_bytes / 1e6:.0f} / {other[-1].peak_bytes / 1e6:.0f}",
             f"{statistics.fmean(run['result'] for run in mine[0].result):.0f} / {their_score}",
         )
@@ -139,13 +143,21 @@ def main() -> None:
     )
     args = parser.parse_args()
     print_machine()
-    print("Each cell is Rollbook / the peer.\n")
+    flops = limit.core_flops() * cores()
+    print(f"The limit is {flops / 1e9:.0f} GFLOP/s. Each cell is Rollbook / the peer.\n")
     print_header(
-        "Row", "Peer", "First launch, s", "Repeat launch, s", "Steps/s", "Peak MB", "Return"
+        "Row",
+        "Peer",
+        "First launch, s",
+        "Repeat launch, s",
+        "Steps/s",
+        "Of the limit",
+        "Peak MB",
+        "Return",
     )
     with private_home():
         for name in args.rows:
-            measure(name.upper(), args.repeats, score=not args.no_score)
+            measure(name.upper(), args.repeats, flops, score=not args.no_score)
 
 
 if __name__ == "__main__":

@@ -56,9 +56,11 @@ def check(args: Namespace) -> None:
 def evaluated(args: Namespace, run_id: int, *, films: bool = True) -> dict[str, Any]:
     settings = shared.overrides_of(args.settings)
     from experiment.policy import load_policy
+    from experiment.run import executables
     from mongo import control
     from mongo.files import File
 
+    executables.use_jax_cache()
     policy = load_policy(
         run_id,
         args.policy,
