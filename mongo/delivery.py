@@ -6,7 +6,8 @@ sets named fields only, because Omniboard keeps tags and notes in the same docum
 """
 
 import hashlib
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,6 +22,7 @@ from mongo.series import CHUNK_KEY
 from mongo.store import Document, Store, operation
 
 CHECKPOINTS_KEPT = 2
+_RENEW_SECONDS = 10.0
 
 
 class Receipt(NamedTuple):
@@ -43,9 +45,12 @@ def deliver(store: Store, batch: Document, folder: Path, *, all_views: bool) -> 
         owned[each["seed"]]["_id"]: each for each in batch["updates"] if each["seed"] in owned
     }
     _put_chunks(store, updates)
-    pointers = _put_files(store, updates, folder)
+    pointers = _put_files(store, updates, folder, _renewer(store, owner))
+    shared = literal(batch["fields"])
+    if "heartbeat" in shared:
+        shared["heartbeat"] = {"$max": ["$heartbeat", shared["heartbeat"]]}
     stages = {
-        run_id: literal(batch["fields"] | update["fields"]) | pointers[run_id]
+        run_id: shared | literal(update["fields"]) | pointers[run_id]
         for run_id, update in updates.items()
     }
     _update(store, owner, {run_id: [{"$set": each}] for run_id, each in stages.items() if each})
@@ -112,7 +117,22 @@ def _put_chunks(store: Store, updates: Mapping[int, Document]) -> None:
         )
 
 
-def _put_files(store: Store, updates: Mapping[int, Document], folder: Path) -> dict[int, Document]:
+def _renewer(store: Store, owner: Document) -> Callable[[], None]:
+    """Heartbeats wait behind a large upload, so without this its runs would be taken for dead."""
+    due = time.monotonic() + _RENEW_SECONDS
+
+    def renew() -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due, beat = time.monotonic() + _RENEW_SECONDS, {"heartbeat": datetime.now(UTC)}
+            store.db.runs.update_many(owner | {"status": "RUNNING"}, {"$set": beat})
+
+    return renew
+
+
+def _put_files(
+    store: Store, updates: Mapping[int, Document], folder: Path, renew: Callable[[], None]
+) -> dict[int, Document]:
     """Store the files, and return for each run the pipeline fields that point to them."""
     uploads: dict[FileId, Upload] = {}
     pointers: dict[int, Document] = {}
@@ -121,9 +141,9 @@ def _put_files(store: Store, updates: Mapping[int, Document], folder: Path) -> d
         pointers[run_id] = _artifacts(update, tags, uploads) | _resources(update)
         if update["checkpoint"]:
             pointers[run_id] |= _put_checkpoint(
-                store, Checkpoint(*update["checkpoint"]), tags, folder
+                store, Checkpoint(*update["checkpoint"]), tags, folder, renew
             )
-    files.put(store, uploads)
+    files.put(store, uploads, renew)
     return pointers
 
 
@@ -151,7 +171,9 @@ def _not_in(expression: str, items: list[Any]) -> Document:
     return {"$not": {"$in": [expression, {"$literal": items}]}}
 
 
-def _put_checkpoint(store: Store, checkpoint: Checkpoint, tags: Document, folder: Path) -> Document:
+def _put_checkpoint(
+    store: Store, checkpoint: Checkpoint, tags: Document, folder: Path, renew: Callable[[], None]
+) -> Document:
     name = f"checkpoint://runs/{tags['run_id']}/{checkpoint.env_steps}.npz"
     file_id = files.derived_id(f"{name} {tags['attempt']} {checkpoint.sha256}".encode())
     with ExitStack() as stack:
@@ -161,7 +183,7 @@ def _put_checkpoint(store: Store, checkpoint: Checkpoint, tags: Document, folder
             return {}  # Newer checkpoints have taken its place while it waited.
         if hashlib.file_digest(content, "sha256").hexdigest() != checkpoint.sha256:
             return {}  # A power cut has damaged it, so the stored ones remain the best.
-        files.put(store, {file_id: Upload({"filename": name}, content, tags)})
+        files.put(store, {file_id: Upload({"filename": name}, content, tags)}, renew)
     earlier = {"$lt": ["$$this.env_steps", checkpoint.env_steps]}
     pointers = _appended(
         "$rollbook.checkpoints", earlier, [checkpoint._replace(file=file_id)._asdict()]

@@ -7,7 +7,7 @@ round trips a file, and deletes the other writer's chunks when two store the sam
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -69,7 +69,9 @@ def put_shared(store: Store, files: Iterable[File]) -> None:
 
 
 @operation
-def put(store: Store, uploads: Mapping[FileId, Upload]) -> None:
+def put(
+    store: Store, uploads: Mapping[FileId, Upload], on_progress: Callable[[], None] = lambda: None
+) -> None:
     """Store the files that are not there yet. A file is visible only once it is whole."""
     if not uploads:
         return
@@ -77,6 +79,7 @@ def put(store: Store, uploads: Mapping[FileId, Upload]) -> None:
     chunks = (write for item in missing.items() for write in _chunk_writes(*item))
     while writes := list(islice(chunks, _CHUNKS_PER_WRITE)):
         store.db.fs.chunks.bulk_write(writes)
+        on_progress()
     if missing:
         store.db.fs.files.bulk_write([_header_write(*item) for item in missing.items()])
 

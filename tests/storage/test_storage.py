@@ -11,7 +11,7 @@ from support.records import attempt, opened, points, record, send
 
 import analysis
 from experiment.errors import InputError
-from mongo import raw_arrays, reading, removal, series
+from mongo import delivery, raw_arrays, reading, removal, series
 from mongo.delivery import deliver
 from mongo.files import File
 from mongo.records import Ending
@@ -37,6 +37,19 @@ def test_delivering_a_batch_again_changes_nothing(store):
         gridfs.GridFS(store.db).get(run["artifacts"][0]["file_id"]).read()
         == bytes(range(256)) * 3000
     )
+
+
+def test_a_run_stays_alive_through_a_long_upload(store, monkeypatch):
+    outbox = opened([0])
+    send(store, outbox)
+    outbox.add_artifact(0, File("large.bin", bytes(10**6)))
+    batch, long_ago = outbox.take({}), datetime(2020, 1, 1, tzinfo=UTC)
+    batch["fields"]["heartbeat"] = long_ago
+    store.db.runs.update_one({}, {"$set": {"heartbeat": long_ago}})
+    assert analysis.load(1)[0].status == "DEAD"
+    monkeypatch.setattr(delivery, "_RENEW_SECONDS", 0)
+    deliver(store, batch, Path(), all_views=False)
+    assert analysis.load(1)[0].status == "RUNNING"
 
 
 def test_a_replaced_artifact_frees_its_file(store):
