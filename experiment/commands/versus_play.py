@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from analysis import matches
 from analysis.matches import Match
 from analysis.tournaments import Tournament
-from experiment.commands import shared
+from experiment.commands import shared, versus_report
 from experiment.commands.versus import MAX_PLAYERS
 from experiment.errors import InputError, suggestion
 from experiment.policy import players
@@ -24,7 +24,7 @@ from experiment.run import executables
 from experiment.run.results import Results
 from experiment.run.stored_players import StoredPlayer
 from experiment.run.workload import prng_for
-from experiment.terminal import id_ranges, note, print_json, print_table, say
+from experiment.terminal import id_ranges, note, print_json, say
 from mongo.files import File
 
 
@@ -88,7 +88,7 @@ class Meeting:
         if self._args.json:
             print_json(facts)
         else:
-            _print_match(facts, self._game.has_stakes)
+            versus_report.print_match(facts, self._game.has_stakes)
         if self._args.replay:
             note(f"Wrote {self._path}")
 
@@ -131,8 +131,10 @@ class Meeting:
         if self._args.json:
             print_json({"id": run_id, "env": self._env.name, **facts, "file": str(self._path)})
             return
-        _print_tournament(tournament, meaning, square=self._table.columns is None, stakes=stakes)
-        _warn_of_repeats(list(played.values()))
+        versus_report.print_tournament(
+            tournament, meaning, square=self._table.columns is None, stakes=stakes
+        )
+        versus_report.warn_of_repeats(list(played.values()))
         say(f"\nWrote {self._path}, as run {run_id}. Its matches are run {id_ranges(run_ids)}.")
 
     def _config(self, involved: Sequence[Player]) -> dict[str, Any]:
@@ -200,63 +202,3 @@ def _choices(referee: Referee, text: str | None) -> dict[str, int]:
     if len(names) > MAX_PLAYERS:
         raise InputError(f"That is {len(names)} choices, and a player may have {MAX_PLAYERS}.")
     return {name: known.index(name) for name in names}
-
-
-def _print_match(facts: dict[str, Any], has_stakes: bool) -> None:
-    match, (first, second) = Match(*(facts[name] for name in Match._fields)), facts["players"]
-    games = f"{match.games:,} games, {match.distinct_games:,} distinct"
-    say(f"{first} against {second} in {facts['env']}: {games}\n")
-    rows = [(f"as {seat}", *counts.values()) for seat, counts in match.by_seat.items()]
-    print_table(
-        (first, "wins", "draws", "losses"),
-        [*rows, ("in all", *match[1:4])][: None if rows[1:] else 1],
-    )
-    say(f"\nScore {match.score:.1%}, 95% interval [{match.low:.1%}, {match.high:.1%}]")
-    if has_stakes:
-        say(
-            f"Mean return {match.mean_return:.4g}, "
-            f"95% interval [{match.return_low:.4g}, {match.return_high:.4g}]"
-        )
-    leader = (
-        f"{first if match.payoff > 0 else second} is ahead"
-        if match.different
-        else "No difference is shown"
-    )
-    seats = "" if rows[1:] else ", in seats that were not swapped"
-    say(f"{leader}{seats} (p = {match.p_value:.2g}). This is run {facts['id']}.")
-    _warn_of_repeats([match])
-
-
-def _warn_of_repeats(played: Sequence[Match]) -> None:
-    if repeating := sum(each.independent_games < each.games // 2 for each in played):
-        which = f"In {repeating} of the matches, the" if played[1:] else "The"
-        note(
-            f"{which} players repeat one game in each seat, which counts once. "
-            "Try --sampled or --openings 2."
-        )
-
-
-def _print_tournament(tournament: Tournament, meaning: str, *, square: bool, stakes: bool) -> None:
-    say(f"Payoffs: {meaning}\n")
-    cells = [[f"{x:+.2f}" for x in row] for row in tournament.payoffs]
-    print_table(
-        ("", *tournament.columns),
-        [(name, *row) for name, row in zip(tournament.rows, cells, strict=True)],
-    )
-    form = "+.3f" if stakes else "+.0f"
-    shares = tournament.row_mixture + ([] if square else tournament.column_mixture)
-    say()
-    print_table(
-        ("player", "mean return" if stakes else "Elo", "95% interval", "Nash mixture"),
-        [
-            (
-                x["player"],
-                f"{x['rating']:{form}}",
-                f"[{x['low']:{form}}, {x['high']:{form}}]",
-                f"{share:.1%}",
-            )
-            for x, share in zip(tournament.ratings, shares, strict=True)
-        ],
-    )
-    if not square:
-        say(f"The rows' mixture gets {tournament.value:+.3f} against the columns'.")
