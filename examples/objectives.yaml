@@ -7,5 +7,5 @@ parameters:
   algo: {value: metagenrl}
   env: {value: arm}
   steps: {value: 6000}
-  seeds: {value: 4}
+  seeds: {value: 5}
   algo.objective: {values: [untrained, 1, reinforce, td3]}
