@@ -1,5 +1,6 @@
 """The interval of a mean. It imports little, so that a command that needs only this starts soon."""
 
+import statistics
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,5 +26,5 @@ def mean_interval(values: ArrayLike) -> Estimate:
     """The interval of a single value is NaN."""
     sample = np.asarray(values, float)
     error = sample.std(ddof=1) / np.sqrt(sample.size) if sample.size > 1 else np.nan
-    mean, margin = float(sample.mean()), float(t_margin(error, sample.size))
+    mean, margin = statistics.fmean(sample), float(t_margin(error, sample.size))
     return Estimate(mean, mean - margin, mean + margin)

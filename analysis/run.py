@@ -59,8 +59,7 @@ class Artifact:
     def save(self, path: str | Path) -> Path:
         """Write the file to `path`, or under its own name if that is a folder."""
         path = Path(path, Path(self.name).name) if Path(path).is_dir() else Path(path)
-        with folders.written_whole(path) as file:
-            file.write(self.data)
+        folders.write(path, self.data)
         return path
 
     def render(self) -> Any:

@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="FOLDER", help="for the .npz files")
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     rows = import_extra("experiment.showdown.rows", "showdown")
     from experiment.rl.envs.workers import Team
 
@@ -49,23 +49,12 @@ def run(args: Namespace) -> int:
         say(f"Converted {counted(converted, 'battle')} into {out}; {skipped:,} were done already.")
     if failed:
         raise InputError(f"{counted(len(failed), 'file')} could not be converted.")
-    return 0
 
 
 def _battles(given: list[str]) -> list[Path]:
     found: list[Path] = []
     for path in (Path(each).expanduser() for each in given):
-        inside = (
-            sorted(
-                x
-                for x in path.rglob(
-                    "*.json",
-                )
-                if x.is_file()
-            )
-            if path.is_dir()
-            else [path]
-        )
+        inside = sorted(filter(Path.is_file, path.rglob("*.json"))) if path.is_dir() else [path]
         if not (path.exists() and inside):
             raise InputError(f"There is no saved battle at {path}.")
         found += inside

@@ -117,7 +117,7 @@ def group_name(env_name: str) -> str:
 def build_single(config: Config, demand: Demand | None = None) -> SingleAgent:
     """Of a game, the main policy against the game's normal opponent."""
     if isinstance(config, GameConfig):
-        return games.build_self_play(config, demand.cores if demand else 1).squads[0].single
+        return games.build_self_play(config).squads[0].single
     env = _environment(config.env, demand or Demand(), joint_actions=config.algo.joint_actions)
     return SingleAgent(
         agents.build(config.algo, config.net, env.spaces), env, config.algo, config.eval

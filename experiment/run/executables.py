@@ -86,8 +86,7 @@ def store(path: Path, programs: Programs) -> None:
     with suppress(OSError, NotImplementedError):
         data = pickle.dumps([programs.layout, *map(serialize, programs[1:])])
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with folders.written_whole(path) as file:
-            file.write(hashlib.sha256(data).digest() + data)
+        folders.write(path, hashlib.sha256(data).digest() + data)
         _evict(path.parent)
 
 

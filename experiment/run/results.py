@@ -50,29 +50,38 @@ class Results:
     ) -> int:
         """A run that is complete at once. Returns its id."""
 
-        def noted(run: Entry) -> float | None:
-            run.recorder.seed_info(run.seed, info)
-            return result
+        def record(recorder: Recorder, seed: int) -> None:
+            recorder.seed_info(seed, info)
+            recorder.seed_ended(seed, Ending("COMPLETED", datetime.now(UTC), result))
 
-        return self.follow(config, parents, noted, files)
+        return self._run(config, parents, files, record)
 
     def follow(
+        self, config: dict[str, Any], parents: Sequence[int], work: Callable[[Entry], float | None]
+    ) -> int:
+        """A run that lasts as long as `work`, which must heed signals and give its result."""
+
+        def record(recorder: Recorder, seed: int) -> None:
+            with signals.collected(*signals.stopping()) as received:
+                result = work(run := Entry(recorder, seed, received))
+                status = "INTERRUPTED" if run.is_stopped else "COMPLETED"
+                recorder.seed_ended(seed, Ending(status, datetime.now(UTC), result))
+
+        return self._run(config, parents, (), record)
+
+    def _run(
         self,
         config: dict[str, Any],
         parents: Sequence[int],
-        work: Callable[[Entry], float | None],
-        files: Sequence[File] = (),
+        files: Sequence[File],
+        record: Callable[[Recorder, int], None],
     ) -> int:
-        """A run that lasts as long as `work`, which gives its result. Returns its id."""
         origin, seed = provenance.gather(Ready([], [], {}), lasting=True), config["seed"]
         brief = Brief([seed], origin.code, parents=parents, artifacts=[*origin.artifacts, *files])
         recorder = Recorder(self._store, None, brief)
 
         def main() -> None:
-            with signals.collected(*signals.stopping()) as received:
-                result = work(run := Entry(recorder, seed, received))
-                status = "INTERRUPTED" if run.is_stopped else "COMPLETED"
-                recorder.seed_ended(seed, Ending(status, datetime.now(UTC), result))
+            record(recorder, seed)
 
         run_in_sacred(main, config, origin, {}, [recorder], self._options)
         if seed not in recorder.courier.run_ids:

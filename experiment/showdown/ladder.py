@@ -48,7 +48,6 @@ class Entry(NamedTuple):
 
 
 class Finished(NamedTuple):
-    room: str
     opponent: str
     outcome: int
     """1, 0 or -1."""
@@ -175,7 +174,7 @@ class Client:
                 continue
             self._played += 1
             outcome = 0 if not winner else 1 if self._is_us(winner) else -1
-            finished.append(Finished(key, opponent, outcome, room.rating, room.log))
+            finished.append(Finished(opponent, outcome, room.rating, room.log))
         return finished
 
     def _is_us(self, name: str) -> bool:

@@ -10,7 +10,7 @@ const {extractChannelMessages} = require(root + '/battle');
 const live = new Map();
 const untimed = lines => lines.filter(line => !line.startsWith('|t:|'));
 
-// What each player has not heard yet, and the winner's name once the battle is over.
+// What each player has not heard yet.
 function news(game, act) {
   game.heard = [[], []];
   try {

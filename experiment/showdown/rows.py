@@ -100,7 +100,8 @@ def _parsed(data: bytes) -> tuple[dict[str, Any], list[tuple[str, str]], Any]:
                     team or {"seed": _seed(player["seed"])}
                 )
         log = list(map(str, saved.get("log") or ()))
-        options["p1"], options["p2"]
+        if not options.keys() >= set(SEATS):
+            raise ValueError("A player is missing.")
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

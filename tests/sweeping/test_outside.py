@@ -72,7 +72,7 @@ def test_on_pure_noise_the_confirmed_score_shows_no_gain(store):
     result = sweep(file, "--workers=1", "--confirm=16", "with", "noise=1")
     assert result["best"]["score"] > 1
     assert abs(result["score"]) < 0.9  # 3.6 standard errors.
-    assert result["score"] == pytest.approx(statistics.fmean(result["confirmation"]["scores"]))
+    assert result["score"] == statistics.fmean(result["confirmation"]["scores"])
     assert {seed for each in result["trials"] for seed in each["seeds"]} == {0}
     assert min(result["confirmation"]["seeds"]) == 1
 

@@ -41,10 +41,10 @@ class Local:
 
     def answer(self) -> Floats | SimulatorError:
         method, *arguments = self._request
-        if method == "forget":
-            self.close()
-            return np.empty(0, np.float32)
         try:
+            if method == "forget":
+                self.close()
+                return np.empty(0, np.float32)
             self._simulators = self._simulators or self._make()
             return getattr(self._simulators, method)(*arguments)
         except ServiceError as error:
@@ -53,9 +53,9 @@ class Local:
             return SimulatorError(traceback.format_exc())
 
     def close(self) -> None:
-        if self._simulators:
-            self._simulators.forget()
-        self._simulators = None
+        simulators, self._simulators = self._simulators, None
+        if simulators:
+            simulators.forget()
 
 
 class Worker:
