@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -26,6 +27,9 @@ settings.register_profile(
 settings.load_profile("quick")
 # Most tests train for a moment, and would spend their time on optimising the programs.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# Under nohup, or in a script's background, launches would inherit that these are ignored.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -62,6 +62,7 @@ def test_random_play_ends_and_no_legal_action_is_invalid(gen, special, capsys):
     view._tell_once.cache_clear()
     draws, offered = random.Random(gen), set()
     with closing(Battles(Format(f"gen{gen}randombattle", gen, True), [], False)) as simulator:
+        capsys.readouterr()  # The first use of Showdown says that it is being installed.
         going = games = simulator.start([(bytes([n]), (-1, -1)) for n in range(5)])
         while going := [each for each in going if not each.ended]:
             sights = [each.sights() for each in going]
