@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from experiment.commands.parsing import parsed
-from experiment.errors import InputError, ServiceError, SimulatorError, disk_message
+from experiment.errors import InputError, ServiceError, disk_message, simulators_explained
 from experiment.terminal import safe
 
 
@@ -27,7 +27,8 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command, and return the exit status."""
     try:
         command, args = parsed(list(arguments))
-        status = command.run(args)
+        with simulators_explained():
+            status = command.run(args)
         sys.stdout.flush()
         return status or 0
     except InputError as error:
@@ -41,10 +42,6 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(disk_message(error), 1)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except Exception as error:
-        if own := SimulatorError.traceback_in(error):
-            return _fail(f"The simulator has failed.\n{own.rstrip()}", 1)
-        raise
 
 
 def _fail(message: str, status: int) -> int:

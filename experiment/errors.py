@@ -3,7 +3,8 @@
 import difflib
 import errno
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -34,6 +35,17 @@ class SimulatorError(RuntimeError):
         """The environment's own traceback, if `error` quotes one of these."""
         parts = str(error).split(cls._MARK)
         return parts[1] if len(parts) > 2 else None
+
+
+@contextmanager
+def simulators_explained() -> Iterator[None]:
+    """An environment's exception leaves this block as a ServiceError with its own traceback."""
+    try:
+        yield
+    except Exception as error:
+        if own := SimulatorError.traceback_in(error):
+            raise ServiceError(f"The environment raised an exception.\n{own.rstrip()}") from None
+        raise
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

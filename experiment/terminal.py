@@ -1,5 +1,6 @@
 """Printing results. Text from records is shown as it is, and can control nothing."""
 
+import itertools
 import json
 import math
 import os
@@ -109,6 +110,11 @@ def _plain(value: Any) -> Any:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def numbered(name: str) -> Iterator[str]:
+    """`name`, `name-2`, `name-3` and so on, of which to take the first that is free."""
+    return (f"{name}-{n}" if n > 1 else name for n in itertools.count(1))
 
 
 def id_ranges(run_ids: Iterable[int]) -> str:

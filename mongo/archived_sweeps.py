@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
+from experiment.terminal import numbered
 from mongo import sweeps
 from mongo.store import Document, Store, operation
 
@@ -37,7 +38,7 @@ def names_here(store: Store, archived: Iterable[Archived]) -> dict[str, str]:
     names: dict[str, str] = {}
     for sweep, _ in archived:
         taken = {*by_id.values(), *names.values()}
-        free = itertools.filterfalse(taken.__contains__, sweeps.names_like(sweep.name))
+        free = itertools.filterfalse(taken.__contains__, numbered(sweep.name))
         names[sweep.name] = by_id.get(sweep.id) or next(free)
     return names
 

@@ -1,10 +1,14 @@
 """Opening the database, and the runs that a user has named."""
 
+from typing import TypeVar
+
 from experiment import folders
 from experiment.errors import InputError
 from mongo import reading
 from mongo.reading import Summary
 from mongo.store import Store, is_untouched, shared_store
+
+_Selector = TypeVar("_Selector")
 
 
 def open_store(url: str | None) -> Store:
@@ -27,9 +31,9 @@ def open_runs(url: str | None, selector: str | None) -> tuple[Store, list[Summar
     raise InputError(f"No run matches {selector}." if selector else "There are no runs yet.")
 
 
-def trained(selector: str) -> str:
-    """For a command that needs a policy, `latest` passes over matches, which have no steps."""
-    return "latest,steps>0" if selector.strip().lower() == "latest" else selector
+def trained(selector: _Selector) -> _Selector | str:
+    """For whatever needs a policy, `latest` passes over matches, which have no steps."""
+    return "latest,steps>0" if str(selector).strip().lower() == "latest" else selector
 
 
 def open_run(url: str | None, selector: str) -> tuple[Store, Summary]:

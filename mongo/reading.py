@@ -42,6 +42,11 @@ class Summary(NamedTuple):
     """Between the end of each launch and the resume after it."""
 
     @property
+    def is_match(self) -> bool:
+        """Whether `versus` or `ladder` has recorded it. Such a run trains nothing."""
+        return "players" in self.config and "algo" not in self.config
+
+    @property
     def seconds(self) -> float | None:
         """How long the run was going, up to its end or its last sign of life."""
         end = self.stop_time or self.heartbeat

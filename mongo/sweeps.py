@@ -1,11 +1,10 @@
 """Sweeps and their trials. Users' keys may hold any character, so settings are stored as JSON."""
 
-import itertools
 import json
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from pymongo.errors import DuplicateKeyError
 
 from experiment.errors import InputError, suggestion
+from experiment.terminal import numbered
 from mongo import leases
 from mongo.store import Document, Store, operation
 
@@ -96,10 +96,6 @@ def confirmation(best: Trial, trials: Iterable[Trial]) -> Trial | None:
     return next((x for x in trials if x.confirms == best.number and not x.dropped), None)
 
 
-def names_like(name: str) -> Iterator[str]:
-    return (f"{name}-{n}" if n > 1 else name for n in itertools.count(1))
-
-
 def document_of(sweep: Sweep, key: str) -> Document:
     return {"_id": sweep.name, "key": key, "format": FORMAT, **sweep._asdict()}
 
@@ -110,7 +106,7 @@ def take(store: Store, key: str, wanted: Sweep, owner: str) -> Sweep:
     sweeps = store.db.sweeps
     sweeps.create_index("key", unique=True)
     store.db.trials.create_index([("sweep", 1), ("number", 1)], unique=True)
-    names = names_like(wanted.name)
+    names = numbered(wanted.name)
     while (stored := sweeps.find_one({"key": key})) is None:
         new = wanted._replace(name=next(names), id=secrets.token_hex(8))
         with suppress(DuplicateKeyError):

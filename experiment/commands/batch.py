@@ -18,7 +18,7 @@ from experiment.commands.batch_jobs import KINDS, BatchJob, Done
 from experiment.commands.parsing import parsed
 from experiment.config.layers import check_size
 from experiment.config.parsing import read_file
-from experiment.errors import InputError, ServiceError, suggestion
+from experiment.errors import InputError, ServiceError, simulators_explained, suggestion
 from experiment.run.processes import Standby
 from experiment.terminal import id_ranges, note, print_json, print_table, say
 
@@ -104,7 +104,7 @@ def _job(
 def _done(job: BatchJob, *, as_json: bool) -> Done:
     """A job that fails does not hold up the others."""
     try:
-        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with redirect_stdout(sys.stderr if as_json else sys.stdout), simulators_explained():
             return job.run()
     except (InputError, ServiceError) as error:
         note(f"Error: {error}")

@@ -12,7 +12,7 @@ from experiment.commands import evaluate, sweep
 from experiment.commands.shared import after_with, overrides_of
 from experiment.commands.summary import print_outcomes
 from experiment.commands.worker import serve
-from experiment.config.layers import Layer, merged, user_layers
+from experiment.config.layers import Layer, user_layers, values_of
 from experiment.errors import InputError
 from experiment.run import records
 from experiment.run.jobs import job_from
@@ -96,7 +96,7 @@ class Train(BatchJob):
 
     def run(self) -> Done:
         layers = self._layers(has_run=True)
-        settings = {key: value for key, (value, _) in merged(layers).items()}
+        settings = values_of(layers)
         store, token = open_store(self.args.url), f"job-{fingerprint(self.name, settings)}"
 
         def members() -> list[sweeps.Member]:

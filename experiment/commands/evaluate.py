@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from experiment import folders
 from experiment.commands import shared
-from experiment.errors import InputError, ServiceError, SimulatorError
+from experiment.errors import InputError
 from experiment.terminal import note, print_json, print_table, say
 from mongo.opening import open_run, open_store, trained
 
@@ -110,12 +110,7 @@ def _measured(policy: "Policy", count: int) -> dict[str, Any]:
     from analysis.intervals import mean_interval
 
     sizes = [min(_EPISODES_AT_ONCE, count - done) for done in range(0, count, _EPISODES_AT_ONCE)]
-    try:
-        played = [policy.play(size) for size in sizes]
-    except Exception as error:
-        if own := SimulatorError.traceback_in(error):
-            raise ServiceError(f"The environment raised an exception.\n{own}") from None
-        raise
+    played = [policy.play(size) for size in sizes]
     cut_off, returns, lengths = (
         np.concatenate([each[n] for each in played]).astype(float) for n in range(3)
     )

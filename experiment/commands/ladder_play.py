@@ -28,7 +28,7 @@ from experiment.showdown.game import Showdown
 from experiment.showdown.ladder import PUBLIC_PAUSE_SECONDS, Account, Client, Entry, Finished
 from experiment.terminal import note, print_json, say
 
-_OUTCOMES = {1: "wins", -1: "losses", 0: "ties"}
+_OUTCOMES = {1: ("wins", "won"), -1: ("losses", "lost"), 0: ("ties", "tied")}
 
 
 class Climb:
@@ -93,7 +93,8 @@ class Climb:
             if battle is None:
                 continue
             facts["games"] += 1
-            facts[_OUTCOMES[battle.outcome]] += 1
+            tally, word = _OUTCOMES[battle.outcome]
+            facts[tally] += 1
             facts["rating"] = battle.rating or facts["rating"]
             rating = {"ladder/rating": battle.rating} if battle.rating else {}
             run.log(facts["games"], {"ladder/outcome": battle.outcome, **rating}, facts)
@@ -101,7 +102,6 @@ class Climb:
                 page = replays.page(battle.log)
                 name = f"ladder-{facts['games']}-{hashlib.sha256(page).hexdigest()[:8]}.html"
                 shared.write(self._folder / name, page)
-            word = {1: "won", -1: "lost", 0: "tied"}[battle.outcome]
             note(
                 f"{facts['games']}: {word} against {battle.opponent}, rating {battle.rating or '-'}"
             )

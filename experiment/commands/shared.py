@@ -1,13 +1,12 @@
 """Arguments and steps that several commands have."""
 
-import itertools
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from experiment import folders
 from experiment.errors import InputError
-from experiment.terminal import print_json, say
+from experiment.terminal import numbered, print_json, say
 
 if TYPE_CHECKING:
     from analysis.runs import Runs
@@ -73,9 +72,9 @@ def write(path: Path, data: bytes) -> None:
 
 def overrides_of(words: list[str]) -> dict[str, Any]:
     """What follows `with`, as one flat map."""
-    from experiment.config.layers import merged, user_layers
+    from experiment.config.layers import user_layers, values_of
 
-    return {key: value for key, (value, _) in merged(user_layers(after_with(words))).items()}
+    return values_of(user_layers(after_with(words)))
 
 
 def load_runs(url: str | None, *selectors: str) -> "Runs":
@@ -89,7 +88,7 @@ def load_runs(url: str | None, *selectors: str) -> "Runs":
 
 def unused_name(stem: str, suffix: str) -> str:
     """A file name that the user did not choose must not replace a file."""
-    names = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+    names = (each + suffix for each in numbered(stem))
     return next(name for name in names if not Path(name).exists())
 
 

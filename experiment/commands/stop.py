@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
     unfinished = [each.id for each in selected if each.status in ("RUNNING", "DEAD", "QUEUED")]
     live = []
     for summary, _, past in control.read(store, unfinished):
-        if summary.status == "RUNNING" and (past or "players" in summary.config):
+        if summary.status == "RUNNING" and (past or summary.is_match):
             live.append(summary.id)
         elif past is None:
             note(f"Run {summary.id} was not trained by Rollbook, and cannot be stopped from here.")

@@ -19,7 +19,7 @@ from experiment.commands.shared import (
     positive,
     whole,
 )
-from experiment.config.layers import Layer, merged, user_layers
+from experiment.config.layers import Layer, user_layers, values_of
 from experiment.errors import InputError
 from experiment.run.cores import cores
 from experiment.sweep import definition, space
@@ -84,9 +84,9 @@ def requested(args: Namespace) -> Iterator[Request]:
     wanted, layers = definition.read(path), user_layers(after_with(args.settings))
     if wanted.method == "grid":
         space.cells(wanted.of_trial)
-    group = merged(layers).get("group", [None])[0]
+    group = values_of(layers).get("group")
     layers = [Layer(o, {k: x for k, x in values.items() if k != "group"}) for o, values in layers]
-    base = {key: value for key, (value, _) in merged(layers).items()}
+    base = values_of(layers)
     if wanted.seeds and {*layers[-1].values, *wanted.of_trial} & {"seed", "seeds"}:
         raise InputError("The file lists the values of seed, so seed and seeds cannot be set too.")
     with closing(_subject(wanted, layers, args.url)) as subject:

@@ -9,7 +9,6 @@ from contextlib import closing
 
 from experiment.commands import shared
 from experiment.errors import InputError
-from experiment.showdown import teams
 
 EXAMPLES = (
     "versus 12 random --games 2000",
@@ -71,6 +70,8 @@ def run(args: Namespace) -> None:
     if max(len(args.choices or ()), len(args.teams or ())) > 2:
         raise InputError("--choices and --teams can be given twice at most: once for each player.")
     if args.teams:
+        from experiment.showdown import teams
+
         changes |= {"env.kwargs.teams": args.teams}
         args.choices = args.choices or [",".join(teams.named(each)) for each in args.teams]
     if args.games > MAX_GAMES or max(args.seed, args.openings) >= 2**31:

@@ -18,7 +18,6 @@ from experiment.policy import players
 from experiment.policy.matches import Referee
 from experiment.policy.players import Player
 from experiment.rl.games.arena import BOTH
-from experiment.rl.games.hosted import HostedGame
 from experiment.rl.learner import PyTree
 from experiment.run import executables
 from experiment.run.results import Results
@@ -74,8 +73,8 @@ class Meeting:
         self._results = Results("versus", args.url)
 
     def close(self) -> None:
-        if isinstance(self._game, HostedGame):
-            self._game.close()
+        for host in self._game.hosts:
+            host.close()
 
     def play(self) -> None:
         fixtures = enumerate(self._table.fixtures.values())

@@ -17,7 +17,6 @@ from experiment.rl.agents.sac import SACConfig
 from experiment.rl.agents.td3 import TD3Config
 from experiment.rl.envs.base import Spaces
 from experiment.rl.parts.networks import NetConfig
-from experiment.showdown.network import BattleNetwork
 
 ALGOS: dict[str, type[AgentConfig]] = {
     "ppo": PPOConfig,
@@ -61,6 +60,8 @@ def build(algo: AgentConfig, net: NetConfig, spaces: Spaces) -> Agent:
 
 def _network(config: NetConfig) -> NetConfig:
     if config.kind == "battle":
+        from experiment.showdown.network import BattleNetwork
+
         sizes = arguments.checked(
             partial(BattleNetwork, config, 1, 1.0), config.kwargs, "net.kwargs"
         )

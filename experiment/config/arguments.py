@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from experiment.config.refusals import explained
 from experiment.errors import InputError, suggestion
 
 _BY_ANNOTATION = {"int": 0, "float": 0.0, "bool": False, "str": ""}
@@ -41,10 +42,7 @@ def require_all(maker: Callable[..., Any], typed: Mapping[str, Any], section: st
     except TypeError as error:
         raise InputError(f"{section}: {error}.") from None
     except ValidationError as failure:
-        first = failure.errors()[0]
-        raise InputError(
-            f"{'.'.join([section, *map(str, first['loc'])])}: {first['msg']}."
-        ) from None
+        raise InputError(explained(failure, section)) from None
 
 
 def refuse_unknown(given: Iterable[str], known: Iterable[str], section: str) -> None:

@@ -8,10 +8,9 @@ from typing import Any, cast
 import gymnasium
 
 from experiment.config import agents, arguments, games, makers, user_code
-from experiment.config.schema import Config, EnvConfig, GameConfig
+from experiment.config.schema import Config, EnvConfig, GameConfig, PopulationConfig
 from experiment.errors import InputError, suggestion
 from experiment.rl.agents.metagenrl import MetaAgent
-from experiment.rl.agents.metagenrl_config import MetaGenRLConfig
 from experiment.rl.envs import gymnasium_env
 from experiment.rl.envs.auto_reset import AutoReset
 from experiment.rl.envs.base import Environment, Vector
@@ -25,7 +24,6 @@ from experiment.rl.envs.gymnax_env import (
 )
 from experiment.rl.envs.pricing import Pricing
 from experiment.rl.envs.reaching import Arm, PointMass
-from experiment.rl.games.hosted import HostedGame
 from experiment.rl.learner import Learner
 from experiment.rl.learners.population import Group, Population
 from experiment.rl.learners.single import SingleAgent
@@ -71,42 +69,29 @@ def is_built_in(config: Config) -> bool:
     return not any(user_code.is_reference(x) or x.startswith(hosted) for x in names)
 
 
-def hosts_of(learner: Learner[Any]) -> list[gymnasium_env.Host | HostedGame]:
-    """What runs those of its environments that are not JAX."""
-    if isinstance(game := getattr(learner, "game", None), HostedGame):
-        return [game]
-    singles = (
-        [x.single for x in learner.groups.values()]
-        if isinstance(learner, Population)
-        else [learner]
-    )
-    envs = (getattr(each, "env", None) for each in singles)
-    return [env.host for env in envs if isinstance(env, gymnasium_env.Gymnasium)]
-
-
 def build_learner(config: Config, seeds: int = 1, cores: int = 1) -> Learner[Any]:
     """With several cores, Python simulators may run in other processes."""
     if isinstance(config, GameConfig):
         return games.build_self_play(config, cores)
     demand = Demand(seeds, config.algo.num_envs, cores)
-    if population := config.population:
-        return _population(config, population, demand)
+    if isinstance(config, PopulationConfig):
+        return _population(config, demand)
     return build_single(config, demand)
 
 
-def _population(config: Config, algo: MetaGenRLConfig, demand: Demand) -> Population:
+def _population(config: PopulationConfig, demand: Demand) -> Population:
     groups: dict[str, Group] = {}
-    for name, size in algo.agents_by_env.items():
+    for name, size in config.algo.agents_by_env.items():
         env = config.env if name == config.env.name else EnvConfig(name=name)
         try:
             single = build_single(config.model_copy(update={"env": env}), demand)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         agent = dataclasses.replace(cast(MetaAgent, single.agent), in_population=True)
-        group = Group(dataclasses.replace(single, agent=agent), size, bool(hosts_of(single)))
+        group = Group(dataclasses.replace(single, agent=agent), size)
         if groups.setdefault(group_name(name), group) is not group:
             raise InputError(f"Two of algo.envs are named {group_name(name)}.")
-    return Population(algo, groups)
+    return Population(config.algo, groups)
 
 
 def group_name(env_name: str) -> str:

@@ -17,13 +17,11 @@ from experiment.rl.games import pgx_game
 from experiment.rl.games.arena import BOTH, Arena
 from experiment.rl.games.base import Game
 from experiment.rl.games.blocker import Blocker
-from experiment.rl.games.hosted import HostedGame
 from experiment.rl.learners import cast
 from experiment.rl.learners.cast import Role
 from experiment.rl.learners.self_play import Frozen, SelfPlay, Squad
 from experiment.rl.learners.single import EvalConfig, SingleAgent
 from experiment.rl.parts.networks import NetConfig
-from experiment.showdown import teams
 
 GAMES: dict[str, Any] = {
     "blocker": Blocker,
@@ -51,6 +49,8 @@ def self_contained(config: EnvConfig) -> EnvConfig:
     """With the teams in the place of their files, so that the record has them."""
     if not (config.name.startswith(SHOWDOWN) and (given := config.kwargs.get("teams"))):
         return config
+    from experiment.showdown import teams
+
     kwargs = config.kwargs | {"teams": teams.exported(teams.named(given))}
     return config.model_copy(update={"kwargs": kwargs})
 
@@ -63,8 +63,7 @@ def build_game(config: EnvConfig, cores: int = 1) -> Game:
     else:
         maker = GAMES.get(config.name) or user_code.load(config.name)
     game = maker(**arguments.checked(maker, config.kwargs, "env.kwargs"))
-    if isinstance(game, HostedGame):
-        game.use_cores(cores)
+    game.use_cores(cores)
     return game
 
 

@@ -91,6 +91,11 @@ def merged(layers: Iterable[Layer]) -> dict[str, tuple[Any, str]]:
     return settings
 
 
+def values_of(layers: Iterable[Layer]) -> dict[str, Any]:
+    """The merged settings, without their origins."""
+    return {key: value for key, (value, _) in merged(layers).items()}
+
+
 def short_key(key: str) -> str:
     """The way that people type it."""
     return next((short for short, long in _SHORT_KEYS.items() if long == key), key)

@@ -9,20 +9,15 @@ from pydantic import BaseModel, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from experiment.config import agents, catalogue, games, presets
+from experiment.config import agents, catalogue, games, presets, refusals
+from experiment.config.ancestry import is_population
 from experiment.config.layers import RECORD, Layer, layer, merged, nested
-from experiment.config.schema import Config, GameConfig
+from experiment.config.schema import Config, GameConfig, PopulationConfig
 from experiment.errors import InputError
 from experiment.rl.agents.metagenrl_config import MetaGenRLConfig
 from experiment.rl.learners.play_config import PolicyConfig
 
 _DEFAULTS = Layer("default", {"algo.name": "ppo", "env.name": "gymnax/CartPole-v1"})
-_PLAIN_WORDS = {
-    "tuple_type": "must be a list, such as [64,64]",
-    "model_type": "must be a section with keys of its own",
-    "dict_type": "must be a section with keys of its own",
-    "string_type": "must be text",
-}
 
 
 class Setting(NamedTuple):
@@ -72,7 +67,7 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
     settings = merged([_DEFAULTS, layer("tuned preset", tuned), *layers])
     values = {key: value for key, (value, _) in settings.items()}
     origins = {key: origin for key, (_, origin) in settings.items()}
-    schema = _schema(agents.algo_config(algo), GameConfig if games.is_game(env) else Config)
+    schema = _schema(agents.algo_config(algo), _kind(values, env))
     if "play" not in schema.model_fields and any(_within(key, "play") for key in values):
         raise InputError(f"play.* and its presets need a two-player game, and {env} is none.")
     try:
@@ -80,8 +75,7 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
             nested(values | {"algo.name": algo, "env.name": env, **derived})
         )
     except ValidationError as failure:
-        errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        raise InputError(_explained(errors[0], schema, origins)) from None
+        raise InputError(_explained(refusals.first_error(failure), schema, origins)) from None
     return Resolved(config.model_copy(update={"env": games.self_contained(config.env)}), origins)
 
 
@@ -108,6 +102,12 @@ def _meta_environments(chosen: dict[str, tuple[Any, str]], env: str) -> tuple[st
     return env if is_named else envs[0], {"algo.envs": envs}
 
 
+def _kind(values: dict[str, Any], env: str) -> type[Config]:
+    if is_population(values):
+        return PopulationConfig
+    return GameConfig if games.is_game(env) else Config
+
+
 @functools.cache
 def _schema(algo: type[BaseModel], base: type[Config]) -> type[Config]:
     return create_model("Config", __base__=base, algo=(algo, ...))
@@ -131,19 +131,12 @@ def _explained(error: ErrorDetails, schema: type[BaseModel], origins: dict[str, 
     key = next((key for key in reversed(origins) if _within(key, section)), section)
     place = f" ({origins[key]})" if origins.get(key, "command line") != "command line" else ""
     keys = [key for key, _ in fields_of(schema)]
-    if error["type"] == "extra_forbidden":
+    if refusals.is_unknown_key(error):
         if key.startswith("play.policies."):
             keys = [f"{key.rpartition('.')[0]}.{name}" for name in PolicyConfig.model_fields]
-        return f"There is no key {key}{place}.{_nearest(key, keys)}"
-    message = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "value_error" and section not in keys:
-        return message
-    message = _PLAIN_WORDS.get(error["type"]) or message.replace("Input should", "must")
-    message = message if message.startswith("must") else f"is not valid. {message}"
-    got = "" if isinstance(error["input"], dict) else f"It is {error['input']!r:.200}{place}."
-    return (
-        f"{section} {message.removesuffix('.')}{'' if message.endswith('?') else '.'} {got}".strip()
-    )
+        return refusals.worded(error, key, place) + _nearest(key, keys)
+    names_its_keys = error["type"] == "value_error" and section not in keys
+    return refusals.worded(error, "" if names_its_keys else section, place)
 
 
 def _nearest(key: str, keys: list[str]) -> str:

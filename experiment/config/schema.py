@@ -1,6 +1,6 @@
 """The whole config of a launch."""
 
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, SerializeAsAny, field_validator, model_validator
 
@@ -103,22 +103,29 @@ class Config(Settings):
         return self.algo.hyperparameters()
 
     @property
-    def population(self) -> MetaGenRLConfig | None:
-        """The algorithm's settings, if the run is meta-training."""
-        is_meta = isinstance(self.algo, MetaGenRLConfig) and self.algo.objective is None
-        return cast(MetaGenRLConfig, self.algo) if is_meta else None
-
-    @property
-    def is_sharded(self) -> bool:
-        """Whether one seed's state is spread over several devices."""
-        return self.population is not None and self.population.devices > 1
+    def shards(self) -> int | None:
+        """The devices that one seed's state is spread over. None if it can never be spread."""
+        return None
 
     def env_names(self) -> tuple[str, ...]:
-        return self.population.envs if self.population else (self.env.name,)
+        return (self.env.name,)
 
     def agent_code(self) -> list[str]:
         """The names of every algorithm and kind of network that the run uses."""
         return [self.algo.name, self.net.kind]
+
+
+class PopulationConfig(Config):
+    """The config of a launch that learns an objective."""
+
+    algo: SerializeAsAny[MetaGenRLConfig]
+
+    @property
+    def shards(self) -> int:
+        return self.algo.devices
+
+    def env_names(self) -> tuple[str, ...]:
+        return self.algo.envs
 
 
 class GameConfig(Config):

@@ -21,6 +21,7 @@ from experiment.rl.parts.rollout import Episodes, play
 from experiment.run import checkpoints, records
 from experiment.run.parents import policy_of
 from mongo import control, reading
+from mongo.opening import trained
 from mongo.selectors import Selector
 from mongo.store import shared_store
 
@@ -94,7 +95,7 @@ def load_policy(
     that are gone, only with `trust`.
     """
     store = shared_store(url)
-    if len(run_ids := reading.find_ids(store, run)) != 1:
+    if len(run_ids := reading.find_ids(store, trained(run))) != 1:
         raise InputError(f"{run} must be one run, but it is {len(run_ids)}.")
     (stored,) = control.read(store, run_ids)
     records.past_of(stored)

@@ -1,5 +1,6 @@
 """The one interface between the training loop and everything that learns."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import jax.numpy as jnp
@@ -33,6 +34,16 @@ class Tick(NamedTuple):
     """The current value of every hyperparameter that can follow a schedule."""
 
 
+class Host(Protocol):
+    """Runs simulators that are not JAX. What it holds is only a cache of a training state."""
+
+    def forget(self) -> None:
+        """Drop the episodes in progress."""
+
+    def close(self) -> None:
+        """End any processes."""
+
+
 class Learner(Protocol[State]):
     """One seed and one iteration, as pure functions of a pytree.
 
@@ -42,6 +53,10 @@ class Learner(Protocol[State]):
     @property
     def env_steps_per_iteration(self) -> int:
         """The environment steps that one call of `step` takes."""
+
+    @property
+    def hosts(self) -> Sequence[Host]:
+        """What its compiled code calls back to."""
 
     def init(self, key: Array) -> State:
         """The state before the first iteration."""

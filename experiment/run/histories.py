@@ -5,21 +5,22 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from experiment.config.ancestry import RUN_PLAYER
+from experiment.config.refusals import explained
 from experiment.config.sources import PARTS, Source
 from experiment.errors import InputError
 from experiment.rl.names import under
 from experiment.run import checkpoints, parents
 from experiment.run.checkpoints import Arrays
-from experiment.run.jobs import RUN_PLAYER
 from experiment.run.parents import Fetched
-from mongo.opening import open_run
+from mongo.opening import open_run, trained
 
 
 def objective_of(text: str, url: str | None) -> Fetched:
     """The setting that pins `algo.objective`, and its arrays under `@objective/`."""
     named = RUN_PLAYER.fullmatch(text)
     assert named
-    store, run = open_run(url, named["run"])
+    store, run = open_run(url, trained(named["run"]))
     which = named["which"] or "last"
     has_any = bool(parents.policies_of(store, run.id))
     policy = checkpoints.load_export(parents.policy_of(store, run.id, which)) if has_any else {}
@@ -37,7 +38,7 @@ def restored(given: list[Any], url: str | None) -> Fetched:
     inherited: dict[str, Any] = {}
     arrays: Arrays = {}
     for number, source in enumerate(map(_parsed, given)):
-        store, run = open_run(url, str(source.run))
+        store, run = open_run(url, trained(str(source.run)))
         if not (history := parents.policies_of(store, run.id, "population")):
             raise InputError(f"Run {run.id} holds no population. `with algo=metagenrl` trains one.")
         steps = parents.snapshots_among(history, run.env_steps)
@@ -57,6 +58,4 @@ def _parsed(given: Any) -> Source:
     try:
         return Source.model_validate(given if isinstance(given, Mapping) else {"run": given})
     except ValidationError as failure:
-        error = failure.errors()[0]
-        place = ".".join(["warm_start.sources", *map(str, error["loc"][:1])])
-        raise InputError(f"{place}: {error['msg'].removeprefix('Value error, ')}.") from None
+        raise InputError(explained(failure, "warm_start.sources")) from None

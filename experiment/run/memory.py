@@ -9,8 +9,6 @@ from typing import Any
 from experiment.config import catalogue, user_code
 from experiment.config.schema import Config
 from experiment.errors import InputError
-from experiment.rl.envs.gymnasium_env import Host
-from experiment.rl.games.hosted import HostedGame
 from experiment.rl.learner import Learner
 from experiment.run.programs import Compiler, Form, Programs
 from observers.sources import Source, imported_sources, is_ours
@@ -23,7 +21,6 @@ class Built:
     """A learner, and what has been made of it."""
 
     learner: Learner[Any]
-    hosts: list[Host | HostedGame]
     compiler: Compiler | None = None
     programs: dict[Form, Programs] = field(default_factory=dict)
 
@@ -48,9 +45,8 @@ class Memory:
         numbers = user_code.is_reference(config.algo.name) and config.algo.model_dump(mode="json")
         key = json.dumps([config.static(), numbers, seeds, cores])
         if not (built := self._built.pop(key, None)):
-            learner = catalogue.build_learner(config, seeds, cores)
-            built = Built(learner, catalogue.hosts_of(learner))
-            self._make_room(hosted=bool(built.hosts))
+            built = Built(catalogue.build_learner(config, seeds, cores))
+            self._make_room(hosted=bool(built.learner.hosts))
             self._check_unedited()
         self._built[key] = built
         return built
@@ -58,7 +54,7 @@ class Memory:
     def _make_room(self, *, hosted: bool) -> None:
         """Simulators may have processes of their own, so few of them are kept."""
         while len(self._built) >= (_LEARNERS_KEPT // 4 if hosted else _LEARNERS_KEPT):
-            for host in self._built.pop(next(iter(self._built))).hosts:
+            for host in self._built.pop(next(iter(self._built))).learner.hosts:
                 host.close()
 
     def _check_unedited(self) -> None:

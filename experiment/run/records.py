@@ -7,11 +7,11 @@ from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+from experiment.config.ancestry import parents_of
 from experiment.config.layers import RECORD, layer
 from experiment.errors import InputError
 from experiment.run import provenance, stored_code
 from experiment.run.checkpoints import INITIAL_POLICY
-from experiment.run.jobs import parents_of
 from experiment.run.messages import Job
 from experiment.terminal import shown
 from mongo import files
@@ -27,7 +27,7 @@ _RISK = "it was imported, and its config names code to run"
 
 
 def past_of(run: Stored) -> Past:
-    if "players" in run.summary.config and run.past is None:
+    if run.summary.is_match and run.past is None:
         raise InputError(f"Run {run.summary.id} is a match, and has no policy. Play a new one.")
     if run.past is None or "program" in run.details.meta:
         raise InputError(f"Run {run.summary.id} was not trained by Rollbook.")

@@ -9,10 +9,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from experiment.config.ancestry import parents_of
 from experiment.errors import InputError, ServiceError, StartError, disk_message
 from experiment.run import provenance, signals
 from experiment.run.checkpoints import INITIAL_POLICY
-from experiment.run.jobs import parents_of
 from experiment.run.launch import Continuation, Launched, Options, Outcome
 from experiment.run.messages import (
     Accepted,

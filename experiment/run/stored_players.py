@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from experiment.config.ancestry import RUN_PLAYER
 from experiment.errors import InputError, suggestion
 from experiment.rl.names import MAIN_EXPORT, copies_of
 from experiment.run import checkpoints, parents, records
-from experiment.run.jobs import RUN_PLAYER
 from mongo import control
 from mongo.control import Stored
 from mongo.opening import open_run, trained

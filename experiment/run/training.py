@@ -60,7 +60,7 @@ def _events(job: Job, orders: Orders, memory: Memory) -> Iterator[Event]:
     yield Accepted(config.recorded(), seeds)
     built = memory.built(config, len(seeds), cores() if job.trains else 1)
     timetable = workload.timetable_for(config, built.learner, job)
-    form = workload.form_for(config, len(seeds), job, hosted=bool(built.hosts))
+    form = workload.form_for(config, len(seeds), job, hosted=bool(built.learner.hosts))
     sizes = (timetable.batch, timetable.iterations * timetable.batch)
     if not job.trains:
         compiler = built.compiler = built.compiler or Compiler(built.learner, form)
@@ -85,7 +85,7 @@ def _events(job: Job, orders: Orders, memory: Memory) -> Iterator[Event]:
     with closing(_reports(cohorts, workload.workers_for(form, len(seeds)), orders)) as reports:
         for report in reports:
             yield from _stored(report, Path(go.folder))
-    for host in built.hosts:
+    for host in built.learner.hosts:
         host.forget()
 
 

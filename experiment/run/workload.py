@@ -44,24 +44,22 @@ def form_for(config: Config, seeds: int, job: Job, *, hosted: bool = False) -> F
         raise InputError(
             "Seeds of a simulator that is not JAX cannot be vectorised. Use parallel=threads."
         )
-    if config.is_sharded and config.parallel == "vmap":
-        raise InputError("Seeds of a sharded population cannot be vectorised too.")
-    vectorised = config.parallel == "vmap" or (
-        config.parallel == "auto"
-        and jax.default_backend() != "cpu"
-        and not (hosted or config.is_sharded)
-    )
-    devices = jax.local_device_count()
-    if job.trains and config.population and (wanted := config.population.devices) > devices:
+    shards, devices = config.shards or 1, jax.local_device_count()
+    if shards > 1 and config.parallel == "vmap":
+        raise InputError("Seeds that are sharded over algo.devices cannot be vectorised too.")
+    if job.trains and shards > devices:
         raise InputError(
-            f"algo.devices is {wanted}, but there are {devices}. On a CPU, set "
-            f"XLA_FLAGS=--xla_force_host_platform_device_count={wanted}."
+            f"algo.devices is {shards}, but there are {devices}. On a CPU, set "
+            f"XLA_FLAGS=--xla_force_host_platform_device_count={shards}."
         )
-    # A population must draw the same numbers whether or not it is sharded.
+    vectorised = config.parallel == "vmap" or (
+        config.parallel == "auto" and jax.default_backend() != "cpu" and not hosted and shards == 1
+    )
+    # What can be sharded must draw the same numbers whether or not it is.
     traced = (*config.agent_code(), "" if hosted else config.env.name)
     return Form(
         hyper=tuple(config.inputs()),
-        prng="threefry2x32" if vectorised or config.population else prng_for(traced),
+        prng="threefry2x32" if vectorised or config.shards else prng_for(traced),
         lanes=-(-max(seeds, job.lanes) // devices) * devices if vectorised else 0,
         warm_start=job.initial_policy is not None,
     )
@@ -85,7 +83,7 @@ def programs_for(
 ) -> Programs:
     """Load or compile the programs, unless the states alone cannot fit in memory."""
     path, states, workers = None, form.lanes or seeds, workers_for(form, seeds)
-    if catalogue.is_built_in(config) and not config.is_sharded:
+    if catalogue.is_built_in(config) and config.shards in (None, 1):
         path = executables.path_for(config.static(), form, sources, cores())
     else:
         executables.use_jax_cache()

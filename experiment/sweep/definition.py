@@ -14,7 +14,9 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
+from experiment.config import refusals
 from experiment.config.layers import check_size
 from experiment.config.parsing import read_file
 from experiment.errors import InputError, suggestion
@@ -180,25 +182,17 @@ def parsed(content: dict[str, Any], origin: str) -> Definition:
     try:
         return Definition.model_validate(content)
     except ValidationError as failure:
-        errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        raise InputError(f"{origin}: {_explained(errors[0])}") from None
+        raise InputError(f"{origin}: {_explained(refusals.first_error(failure))}") from None
 
 
-def _explained(error: Any) -> str:
+def _explained(error: ErrorDetails) -> str:
     place = [str(part) for part in error["loc"]]
     numeric = place[-1:] in (["int"], ["constrained-float"], ["float"])
     key = ".".join(place[:-1] if numeric else place)
-    if error["type"] == "extra_forbidden":
+    if refusals.is_unknown_key(error):
         sections = {"metric": Metric, "early_terminate": Hyperband, "flags": Flag}
         section: Any = sections.get(place[0], Parameter) if place[1:] else Definition
         return f"Rollbook cannot honour the key {key}.{suggestion(place[-1], section.model_fields)}"
-    if error["type"] == "missing":
-        return f"{key} is missing."
-    message = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "value_error":
-        named = message if not key or message.startswith(key) else f"{key}: {message}"
-        return named if named.endswith((".", "?")) else f"{named}."
-    message = "must be a finite number" if numeric else message.replace("Input should", "must")
-    message = "must be a section with keys of its own" if error["type"] == "model_type" else message
-    verb = "" if message.startswith("must") else "is not valid. "
-    return f"{key} {verb}{message}. It is {error['input']!r:.100}."
+    if numeric:  # Each type of the union has failed, in words of its own.
+        error["msg"] = "must be a finite number"
+    return refusals.worded(error, key)

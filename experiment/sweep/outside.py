@@ -1,26 +1,22 @@
 """Running an outside program as a recorded run."""
 
-import codecs
-import json
 import math
-import os
-import select
 import signal
-import subprocess
 import sys
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from experiment.errors import suggestion
 from experiment.run import provenance, records
 from experiment.run.launch import Options, Outcome
 from experiment.run.sacred_run import run_in_sacred
-from experiment.sweep import guard, macros
+from experiment.sweep import macros
+from experiment.sweep.executing import execute
+from experiment.sweep.metric_lines import MetricLines
 from mongo.control import Stored
 from mongo.records import Ending
 from mongo.series import Points
@@ -30,11 +26,6 @@ from observers.console import Display
 from observers.recorder import Brief, Recorder
 from observers.secrets import Redactor
 from observers.transcript import Transcript
-
-MAX_METRICS = 1_000
-MAX_LINE_CHARACTERS = 2**20
-_STEP_KEYS = ("step", "_step")
-_POLL_SECONDS = 0.05
 
 
 class Program(NamedTuple):
@@ -46,95 +37,6 @@ class Program(NamedTuple):
     prefix: str
     metric: str | None
     timeout_seconds: float | None
-
-
-def execute(
-    command: Sequence[str],
-    folder: Path,
-    environment: Mapping[str, str],
-    on_text: Callable[[str], None],
-    must_stop: Callable[[], bool],
-) -> int:
-    """Run a command without a shell, and return its exit code; 128 + N if signal N ended it."""
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    with subprocess.Popen(
-        [sys.executable, "-I", "-S", guard.__file__, *command],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        cwd=folder,
-        env=os.environ | {"PYTHONUNBUFFERED": "1", **environment},
-        start_new_session=True,
-    ) as process:
-        assert process.stdin
-        assert process.stdout
-        (output := select.poll()).register(process.stdout, select.POLLIN)
-        while True:
-            if must_stop():
-                process.stdin.close()
-            # A daemon that the program has left behind can hold the pipe open.
-            ended = process.poll() is not None
-            if output.poll(0 if ended else 1000 * _POLL_SECONDS):
-                if not (data := os.read(process.stdout.fileno(), 2**16)):
-                    return process.wait()
-                on_text(decoder.decode(data))
-            elif ended:
-                return process.returncode
-
-
-class MetricLines:
-    """Finds the JSON objects that follow a prefix in a program's output."""
-
-    def __init__(self, prefix: str) -> None:
-        self.last: dict[str, float] = {}
-        self.problems: Counter[str] = Counter()
-        self._prefix, self._partial, self._step = prefix, "", 0
-
-    def read(self, text: str) -> Iterator[tuple[int, dict[str, float], dict[str, Any]]]:
-        """For each such line that `text` completes: its step, its numbers, and its other values."""
-        *lines, partial = (self._partial + text).replace("\r", "\n").split("\n")
-        self._partial = partial[-MAX_LINE_CHARACTERS:]
-        for line in lines:
-            if self._prefix in line and (values := self._values(line)):
-                given = [values.pop(key) for key in _STEP_KEYS if _is_step(values.get(key))]
-                self._step = int(given[0]) if given else self._step + 1
-                numbers = {k: _number(x) for k, x in values.items() if self._is_metric(k, x)}
-                self.last |= numbers
-                yield self._step, numbers, {k: x for k, x in values.items() if isinstance(x, str)}
-
-    def _values(self, line: str) -> dict[str, Any]:
-        after = line.partition(self._prefix)[2].lstrip()
-        try:
-            if isinstance(found := json.JSONDecoder(parse_int=float).raw_decode(after)[0], dict):
-                return dict(_flat(found))
-        except (ValueError, RecursionError):
-            pass
-        self.problems[f"no JSON object follows {self._prefix}"] += 1
-        # Python prints nan in a way that is no JSON, and no earlier value may stand for it.
-        return {name: None for name in self.last if json.dumps(name) in after}
-
-    def _is_metric(self, name: str, value: Any) -> bool:
-        if name not in self.last and len(self.last) >= MAX_METRICS:
-            self.problems[f"a run may have {MAX_METRICS:,} metrics at most"] += 1
-            return False
-        return isinstance(value, int | float) or name in self.last
-
-
-def _number(value: Any) -> float:
-    """A metric that was a number, and now is null or text, has diverged."""
-    return float(value) if isinstance(value, int | float) else math.nan
-
-
-def _is_step(value: Any) -> bool:
-    return isinstance(value, float) and value.is_integer() and 0 <= value < 2**53
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif key.isprintable():
-            yield prefix + key, value
 
 
 def queue(

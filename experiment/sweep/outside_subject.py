@@ -17,6 +17,7 @@ from experiment.errors import InputError, ServiceError, suggestion
 from experiment.run.launch import Options
 from experiment.sweep import macros, outside
 from experiment.sweep.definition import Definition
+from experiment.sweep.executing import execute
 from experiment.sweep.subject import Settings, layered, refuse_overlap, seeds_of
 from mongo.store import shared_store
 
@@ -100,7 +101,7 @@ class Outside:
     def prepare(self, must_stop: Callable[[], bool]) -> None:
         if words := macros.arguments(self._definition, self._definition.prepare or (), {}):
             command, folder = macros.filled(words, Path.cwd()), Path.cwd()
-            code = outside.execute(command, folder, {}, _to_stderr, must_stop)
+            code = execute(command, folder, {}, _to_stderr, must_stop)
             if code and not must_stop():
                 raise ServiceError(f"prepare exited with status {code}, so no trial was started.")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from experiment.config.layers import Layer, layer, merged, short_key
+from experiment.config.layers import Layer, layer, short_key, values_of
 from experiment.config.parsing import as_text
 from experiment.errors import InputError, StartError, suggestion
 from experiment.run.jobs import job_from
@@ -35,7 +35,7 @@ class Training:
         """A value is refused only if it fits none of several draws of the other parameters."""
         definition = self._definition
         refuse_overlap(layer("sweep", dict.fromkeys(definition.searched, 0)), self._base[-1])
-        for key, (value, _) in merged(self._base).items():
+        for key, value in values_of(self._base).items():
             if key.endswith((".run", ".start", ".objective")) and "latest" in str(value).lower():
                 raise InputError(f"In a sweep, `latest` keeps changing. Give {key} a run's id.")
         draw = random.Random(0).random

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from experiment.config.layers import Layer, merged
+from experiment.config.layers import Layer, values_of
 from experiment.errors import InputError
 from experiment.run.launch import Options
 
@@ -38,7 +38,7 @@ def layered(base: Sequence[Layer], trial: Layer) -> Settings:
     """What is typed after `with` beats a constant of the file's."""
     *files, typed = base
     fixed = {key: x for key, x in typed.values.items() if key in trial.values}
-    return {key: x for key, (x, _) in merged([*files, typed, trial, Layer("", fixed)]).items()}
+    return values_of([*files, typed, trial, Layer("", fixed)])
 
 
 def refuse_overlap(searched: Layer, typed: Layer) -> None:

@@ -17,6 +17,7 @@ from experiment.config.resolve import resolve
 from experiment.errors import InputError
 from experiment.rl.envs.base import Observation, Outcome
 from experiment.rl.envs.reaching import Arm, Mass, PointMass, Pose
+from experiment.rl.learners.single import SingleAgent
 from experiment.rl.parts import objective
 from experiment.rl.parts.objective import Evidence, Objective
 from experiment.rl.parts.replay import Replay
@@ -207,4 +208,6 @@ def test_the_paper_preset_and_the_example_sweep_are_valid():
         "HalfCheetah-v5": 10,
     }
     for cell in space.cells(definition.read(ROOT / "examples/objectives.yaml").parameters):
-        assert built(*(f"{key}={value}" for key, value in cell.items()))[1].population is None
+        learner, config = built(*(f"{key}={value}" for key, value in cell.items()))
+        assert isinstance(learner, SingleAgent)
+        assert config.algo.objective == str(cell["algo.objective"])

@@ -14,7 +14,7 @@ from experiment.config.parsing import as_text, parse_value
 from experiment.errors import InputError
 from experiment.sweep import definition, judging, macros, space
 from experiment.sweep.definition import Hyperband
-from experiment.sweep.outside import MetricLines
+from experiment.sweep.metric_lines import MetricLines
 from experiment.sweep.search import Search
 from experiment.sweep.space import Parameter
 from mongo.sweeps import Trial

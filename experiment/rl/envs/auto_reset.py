@@ -22,6 +22,7 @@ class AutoReset:
     """The `Vector` of an `Environment`."""
 
     env: Environment
+    hosts = ()
 
     @property
     def spaces(self) -> Spaces:

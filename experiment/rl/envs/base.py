@@ -5,6 +5,7 @@ only a `Vector`: many copies that restart by themselves.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
@@ -14,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from experiment.rl.learner import PyTree
+from experiment.rl.learner import Host, PyTree
 
 
 class Observation(NamedTuple):
@@ -153,6 +154,10 @@ class Vector(Protocol):
 
     @property
     def spaces(self) -> Spaces: ...
+
+    @property
+    def hosts(self) -> Sequence[Host]:
+        """Empty for an environment that is all JAX."""
 
     def start(self, key: Array, num_envs: int) -> tuple[PyTree, Observation]:
         """Begin an episode in every copy."""

@@ -60,8 +60,8 @@ class HostState(NamedTuple):
 
 
 @dataclass
-class Host:
-    """Runs on the host, and knows which process has each set of copies and how far that set is."""
+class Keeper:
+    """A `Host`. It knows which process has each set of copies and how far that set is."""
 
     pool: list[Team]
     _homes: dict[bytes, Team] = field(default_factory=dict)
@@ -129,8 +129,12 @@ class Gymnasium:
     """Gymnasium's own, of observations and of actions."""
     format: Format
     remembered: int
-    host: Host
+    host: Keeper
     evaluation_steps: int | None = None
+
+    @property
+    def hosts(self) -> tuple[Keeper]:
+        return (self.host,)
 
     def start(self, key: Array, num_envs: int) -> tuple[HostState, Observation]:
         name, seeds = jnp.split(jax.random.bits(key, (2 + num_envs,), jnp.uint32), [2])
@@ -231,7 +235,7 @@ def adapted(make: Maker, env: Any, *, demand: Demand, joint_actions: bool) -> Gy
         (observations, env.action_space),
         format,
         limit,
-        Host(teams(partial(Simulators, make, format), demand.seeds, demand.cores, seconds)),
+        Keeper(teams(partial(Simulators, make, format), demand.seeds, demand.cores, seconds)),
     )
 
 

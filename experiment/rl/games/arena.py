@@ -14,7 +14,7 @@ from experiment.rl.envs.base import Observation, ObservationSpace, Outcome, Spac
 from experiment.rl.games import players
 from experiment.rl.games.base import Game
 from experiment.rl.games.players import Move, where
-from experiment.rl.learner import PyTree
+from experiment.rl.learner import Host, PyTree
 
 BOTH = 2
 """In the place of a seat: a random one in each game."""
@@ -82,6 +82,10 @@ class Arena:
     def spaces(self) -> Spaces:
         known = getattr(self.game, "observation_space", ObservationSpace())
         return Spaces(self.game.action_space, known)
+
+    @property
+    def hosts(self) -> Sequence[Host]:
+        return self.game.hosts
 
     def for_evaluation(self, max_steps: int) -> "Arena":
         return replace(self, evaluates=True)

@@ -1,13 +1,13 @@
 """What a two-player, zero-sum game is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
 from jax import Array
 
 from experiment.rl.envs.base import ActionSpace, Observation
-from experiment.rl.learner import Metrics, PyTree
+from experiment.rl.learner import Host, Metrics, PyTree
 
 Script: TypeAlias = Callable[[Array, PyTree, Array], Array]
 """From a key, a state and a seat to an action."""
@@ -39,6 +39,11 @@ class Game:
     """What `write_replay(states, names, path)` can write. Else `render(state)` may give images."""
     normal: str = "random"
     """The scripted player that policies are measured against."""
+    hosts: Sequence[Host] = ()
+    """Empty for a game that is all JAX."""
+
+    def use_cores(self, cores: int) -> None:
+        """A simulator that is not JAX may take so many."""
 
     def reset(self, key: Array, chosen: Array) -> PyTree:
         """The first state. `chosen` [2] is each seat's index in `choices`."""

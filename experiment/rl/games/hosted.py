@@ -48,6 +48,7 @@ class HostedGame(Game):
         self._ends = np.cumsum([1, len(scripts), actions, features])
         self._team: Team | None = None
         self._cores, self._starting = 1, Lock()
+        self.hosts = (self,)
 
     def use_cores(self, cores: int) -> None:
         """Each gets a simulator, when the first game begins."""

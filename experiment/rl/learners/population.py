@@ -1,6 +1,6 @@
 """MetaGenRL's meta-training: agents in several environments improve one objective."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from experiment.rl.agents.metagenrl import MetaAgent
 from experiment.rl.agents.metagenrl_config import MetaGenRLConfig
 from experiment.rl.agents.td3 import TD3State
-from experiment.rl.learner import Mean, Metrics, PyTree, Tick
+from experiment.rl.learner import Host, Mean, Metrics, PyTree, Tick
 from experiment.rl.learners.single import SingleAgent, SingleState
 from experiment.rl.parts import objective as objectives
 from experiment.rl.parts.descent import Trained, clipped
@@ -27,7 +27,6 @@ class Group(NamedTuple):
 
     single: SingleAgent
     size: int
-    is_hosted: bool
 
     @property
     def agent(self) -> MetaAgent:
@@ -38,7 +37,7 @@ class Group(NamedTuple):
         if len(jax.tree.leaves(stacked)[0]) == 1:
             alone = jax.tree.map(lambda x: x.reshape(x.shape[1:]), stacked)
             return jax.tree.map(lambda x: jnp.asarray(x)[None], function(*alone))
-        if plays and self.is_hosted:
+        if plays and self.single.hosts:
             return jax.lax.map(lambda own: function(*own), stacked)
         return jax.vmap(function)(*stacked)
 
@@ -66,6 +65,10 @@ class Population:
     @property
     def env_steps_per_iteration(self) -> int:
         return self._first.single.env_steps_per_iteration
+
+    @property
+    def hosts(self) -> Sequence[Host]:
+        return [host for group in self.groups.values() for host in group.single.hosts]
 
     def placement(self, state: PopulationState) -> PyTree | None:
         """On which devices each array lies, if there are several."""

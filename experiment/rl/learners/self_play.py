@@ -17,7 +17,7 @@ from jax import Array
 from experiment.rl.games import players
 from experiment.rl.games.arena import BOTH, Arena, Bench
 from experiment.rl.games.base import Game
-from experiment.rl.learner import Mean, Metrics, PyTree, Tick
+from experiment.rl.learner import Host, Mean, Metrics, PyTree, Tick
 from experiment.rl.learners import bursts
 from experiment.rl.learners.cast import POOL, Role
 from experiment.rl.learners.play_config import PlayConfig
@@ -71,6 +71,10 @@ class SelfPlay:
     @property
     def env_steps_per_iteration(self) -> int:
         return self.squads[0].single.env_steps_per_iteration
+
+    @property
+    def hosts(self) -> Sequence[Host]:
+        return self.game.hosts
 
     def init(self, key: Array) -> SelfPlayState:
         squad_keys, frozen_keys = (

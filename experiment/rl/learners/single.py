@@ -1,5 +1,6 @@
 """One agent learning alone in one kind of environment."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from pydantic import Field
 
 from experiment.rl.agents.base import Agent, AgentConfig
 from experiment.rl.envs.base import Observation, Vector
-from experiment.rl.learner import Mean, Metrics, PyTree, Tick
+from experiment.rl.learner import Host, Mean, Metrics, PyTree, Tick
 from experiment.rl.parts.actor import Actor
 from experiment.rl.parts.normalise import Moments, standardised_obs
 from experiment.rl.parts.returns import running_sum
@@ -63,6 +64,10 @@ class SingleAgent:
     @property
     def env_steps_per_iteration(self) -> int:
         return self._rollouts * self.config.num_envs * self.agent.rollout_steps
+
+    @property
+    def hosts(self) -> Sequence[Host]:
+        return self.env.hosts
 
     @property
     def actor(self) -> Actor:
