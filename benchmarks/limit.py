@@ -10,6 +10,10 @@ SHAPES = {
     "Pendulum-v1": (3, 1),
     "HalfCheetah-v5": (17, 6),
     "Breakout-MinAtar": (400, 3),
+    "Acrobot-v1": (6, 3),
+    "MountainCar-v0": (2, 3),
+    "Freeway-MinAtar": (700, 3),
+    "Asterix-MinAtar": (400, 5),
 }
 """Features and actions."""
 _ONE_CORE = """

@@ -65,6 +65,20 @@ ROWS = {
     "F": (_A | _F, ["sbx"]),
     "G": (_A | _G, ["rejax"]),
 }
+_WIDE = {"net.hidden": [256, 256], "algo.num_envs": 32, "algo.rollout_steps": 64}
+_DEEP = {"net.hidden": [32] * 4, "algo.num_envs": 1024, "algo.rollout_steps": 8, "steps": 2_000_000}
+_REPLAYS = {"algo.num_envs": 16, "algo.batch_size": 256, "algo.updates_per_step": 0.125}
+OTHERS = {
+    "seeds": _A | {"seeds": 128, "steps": 50_000},
+    "wide": _A | _WIDE | {"env": "Acrobot-v1", "steps": 300_000},
+    "deep": _A | _DEEP | {"env": "Pendulum-v1"},
+    "lone": _A | {"env": "MountainCar-v0", "algo.num_envs": 1, "algo.rollout_steps": 2048},
+    "freeway": _A | _G | {"env": "Freeway-MinAtar", "steps": 300_000},
+    "asterix": _A | _G | {"env": "Asterix-MinAtar", "steps": 300_000, "algo.num_envs": 16},
+    "dqn": _D | _REPLAYS | {"env": "Acrobot-v1", "steps": 200_000, "algo.dueling": False},
+    "sac": _D | _E | {"seeds": 1, "steps": 10_000, "net.hidden": [64, 64], "algo.batch_size": 64},
+}
+"""Other environments, networks and batch shapes than the suite's. rejax is their peer."""
 _INSTALLS = {
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9", "optuna"]],
     "sbx": [["torch==2.13.0"], ["sbx-rl==0.28.0", "gymnasium[mujoco]"]],
@@ -102,7 +116,7 @@ def steady_speed(launch: Timed) -> float:
 
 
 def measure(name: str, repeats: int, flops: float, *, score: bool) -> None:
-    row, peers = ROWS[name]
+    row, peers = (OTHERS[name], ["rejax"]) if name in OTHERS else ROWS[name.upper()]
     with tempfile.TemporaryDirectory() as cache:
         # In turns, so that a busy moment of the machine falls on all.
         rounds = [
@@ -136,7 +150,9 @@ def beside(our_seconds: float, their_seconds: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"any of {', '.join(ROWS)}")
+    parser.add_argument(
+        "rows", nargs="*", default=list(ROWS), help=f"any of {', '.join([*ROWS, *OTHERS])}"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
         "--no-score", action="store_true", help="skip the peer's launch for its return"
@@ -157,7 +173,7 @@ def main() -> None:
     )
     with private_home():
         for name in args.rows:
-            measure(name.upper(), args.repeats, flops, score=not args.no_score)
+            measure(name, args.repeats, flops, score=not args.no_score)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Many copies of a pure JAX environment, each restarting when its episode ends."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -22,6 +22,8 @@ class AutoReset:
     """The `Vector` of an `Environment`."""
 
     env: Environment
+    restarts: bool = True
+    """Else a copy whose episode has ended repeats its last step, which needs no fresh start."""
     hosts = ()
 
     @property
@@ -30,7 +32,7 @@ class AutoReset:
         return Spaces(self.env.action_space, known)
 
     def for_evaluation(self, max_steps: int) -> "AutoReset":
-        return self
+        return replace(self, restarts=False)
 
     def observation_of(self, raw: Any) -> Observation:
         obs = (
@@ -54,7 +56,22 @@ class AutoReset:
     def step(
         self, state: PyTree, action: Array, drawn: PyTree
     ) -> tuple[PyTree, Outcome, Observation]:
-        return jax.vmap(self._step)(state, action, *drawn)
+        keys, ahead = drawn
+        stepped, outcome = jax.vmap(self._step)(state, action, keys)
+        going_on = (stepped, outcome.obs)
+
+        def instead(fresh: PyTree) -> PyTree:
+            return jax.tree.map(partial(jax.vmap(jnp.where), outcome.ended), fresh, going_on)
+
+        if not self.restarts:
+            state, obs = instead((state, outcome.obs))
+        elif self._resets_ahead:
+            state, obs = instead(ahead)
+        else:
+            state, obs = jax.lax.cond(
+                outcome.ended.any(), lambda: instead(jax.vmap(self._reset)(ahead)), lambda: going_on
+            )
+        return state, outcome, obs
 
     @cached_property
     def _resets_ahead(self) -> bool:
@@ -69,16 +86,14 @@ class AutoReset:
             )
         return jax.tree.map(strongly_typed, state), typed_observation(obs)
 
-    def _step(
-        self, state: PyTree, action: Array, key: Array, ahead: PyTree
-    ) -> tuple[PyTree, Outcome, Observation]:
+    def _step(self, state: PyTree, action: Array, key: Array) -> tuple[PyTree, Outcome]:
         state, raw = self.env.step(key, state, self.env.action_space.from_agent(action))
         if not (isinstance(raw, Outcome) and isinstance(raw.obs, Observation)):
             raise InputError(
                 "An environment's step must return its state, and then an Outcome "
                 "that holds an Observation."
             )
-        outcome = Outcome(
+        return state, Outcome(
             typed_observation(raw.obs),
             jnp.asarray(raw.reward, jnp.float32).reshape(()),
             jnp.asarray(raw.terminated, bool).reshape(()),
@@ -88,11 +103,6 @@ class AutoReset:
                 for name, x in (raw.metrics or {}).items()
             },
         )
-        fresh = ahead if self._resets_ahead else self._reset(ahead)
-        state, obs = jax.tree.map(
-            lambda new, old: jnp.where(outcome.ended, new, old), fresh, (state, outcome.obs)
-        )
-        return state, outcome, obs
 
 
 def strongly_typed(leaf: Array) -> Array:
