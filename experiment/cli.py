@@ -1,5 +1,6 @@
 """Running a command line, and turning errors into messages and an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from experiment.terminal import safe
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # Imports and large readings make many objects and few cycles, so look for cycles less often.
+    gc.set_threshold(100_000)
     status = run(sys.argv[1:])
     if "--inline" in sys.argv:
         sys.exit(status)  # A profiler around us has its report still to write.

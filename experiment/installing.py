@@ -1,6 +1,7 @@
 """Finding a program on this machine, or installing it once from conda-forge or npm."""
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ from experiment import folders
 from experiment.errors import ServiceError
 
 _NPM_OPTIONS = (
-    *("--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund"),
+    *("--ignore-scripts", "--no-audit", "--no-fund"),
     *("--no-update-notifier", "--loglevel=error"),
 )
 
@@ -29,25 +30,43 @@ def find_or_install(program: str, package: str, version: str) -> Path:
     return installed_once(f"programs/{package}-{version}", f"bin/{program}", install)
 
 
-def npm_package(name: str, version: str, prepare: Callable[[Path], None]) -> tuple[Path, Path]:
-    """Node, and the package's folder in the user's cache. `prepare` gets that when it is new."""
+def npm_package(
+    name: str,
+    version: str,
+    *,
+    unused: tuple[str, ...] = (),
+    prepare: Callable[[Path], None] = lambda _: None,
+) -> tuple[Path, Path]:
+    """Node, and the package's folder in the user's cache. `prepare` gets that when it is new.
+
+    Left out are the packages that it bundles, and dependencies whose names start with `unused`.
+    """
     npm = find_or_install("npm", "nodejs", "20")
     beside = npm.with_name("node")
     node = beside if beside.exists() else find_or_install("node", "nodejs", "20")
+    environment = os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
 
     def install(prefix: Path) -> None:
-        print(f"Installing {name} {version} from npm into {prefix}, once.", file=sys.stderr)
-        prefix.mkdir()
-        done = subprocess.run(
-            [npm, "install", "--prefix", prefix, *_NPM_OPTIONS, f"{name}@{version}"],
-            env=os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
-            stdout=subprocess.DEVNULL,
-        )
-        if done.returncode:
-            raise ServiceError(f"npm could not install {name}. Check the network.")
-        prepare(prefix / "node_modules" / name)
+        def run(*command: str | Path) -> None:
+            done = subprocess.run(command, cwd=package, env=environment, stdout=subprocess.DEVNULL)
+            if done.returncode:
+                raise ServiceError(f"Could not install {name}. Check the network and the disk.")
 
-    return node, installed_once(f"programs/{name}-{version}", f"node_modules/{name}", install)
+        print(f"Installing {name} {version} from npm into {prefix}, once.", file=sys.stderr)
+        (package := prefix / name).mkdir(parents=True)
+        options = ("--prefix", str(package), *_NPM_OPTIONS)
+        run(npm, "pack", *options, f"{name}@{version}")
+        packed, manifest = package / f"{name}-{version}.tgz", package / "package.json"
+        run("tar", "-xzof", packed.name, "--strip-components=1", "--exclude=*/node_modules/*")
+        packed.unlink()
+        facts = json.loads(manifest.read_bytes())
+        needed = {k: x for k, x in facts["dependencies"].items() if not k.startswith(unused)}
+        lists = {"dependencies": needed, "devDependencies": {}, "optionalDependencies": {}}
+        manifest.write_text(json.dumps(facts | lists))
+        run(npm, "install", "--omit=optional", *options)
+        prepare(package)
+
+    return node, installed_once(f"programs/{name}-{version}", name, install)
 
 
 def installed_once(folder: str, wanted: str, install: Callable[[Path], None]) -> Path:

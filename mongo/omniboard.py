@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +19,8 @@ from mongo.store import Store, operation
 VERSION = "2.16.1"
 DEFAULT_PORT = 9000
 _GUARD = Path(__file__).with_name("omniboard_guard.cjs")
+# Omniboard depends on them but comes built, and they would be most of the install.
+_BUILD_TOOLS = ("@babel/", "@semantic-release/", "cross-env", "npm-run-all")
 _COLUMNS = {
     "group": "config.group",
     "algo": "config.algo.name",
@@ -44,7 +45,7 @@ def serving(store: Store, port: int | None) -> Iterator[Board]:
         raise InputError(f"Port {port} is in use, or is not ours to use.")
     run_ids, token = set(reading.find_ids(store, None)), secrets.token_urlsafe(24)
     has_our_columns = _add_columns(store)
-    node, package = npm_package("omniboard", VERSION, _slim)
+    node, package = npm_package("omniboard", VERSION, unused=_BUILD_TOOLS)
     # Secrets go in the environment, since every user can read a command line.
     environment = {
         "MONGO_URI": store.url,
@@ -92,8 +93,3 @@ def _add_columns(store: Store) -> bool:
     return store.db["omniboard.custom.columns"].count_documents(
         {"name": {"$in": list(_COLUMNS)}}
     ) == len(_COLUMNS)
-
-
-def _slim(package: Path) -> None:
-    """Delete 300 MB of tools that built the page, which is already built."""
-    shutil.rmtree(package / "web" / "node_modules", ignore_errors=True)

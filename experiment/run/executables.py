@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import platform
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from importlib import metadata
@@ -71,10 +72,11 @@ def load(path: Path, form: Form) -> Programs | None:
         return None
     if hashlib.sha256(data[32:]).digest() != data[:32]:
         return None
-    layout, init, *rest = pickle.loads(data[32:])
+    layout, working_bytes, init, *rest = pickle.loads(data[32:])
     one = jax.local_devices()[:1]
     devices = jax.local_devices() if form.lanes else one
-    return Programs(layout, _loaded(init, one), *(_loaded(each, devices) for each in rest))
+    loaded = (_loaded(each, devices) for each in rest)
+    return Programs(layout, working_bytes, _loaded(init, one), *loaded)
 
 
 def _loaded(stored: tuple[bytes, Any, Any], devices: list[Any]) -> Compiled:
@@ -84,7 +86,7 @@ def _loaded(stored: tuple[bytes, Any, Any], devices: list[Any]) -> Compiled:
 def store(path: Path, programs: Programs) -> None:
     """A cache that is full or read-only, or a program that cannot be stored, only costs time."""
     with suppress(OSError, NotImplementedError):
-        data = pickle.dumps([programs.layout, *map(serialize, programs[1:])])
+        data = pickle.dumps([*programs[:2], *map(serialize, programs[2:])])
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folders.write(path, hashlib.sha256(data).digest() + data)
         _evict(path.parent)
@@ -93,14 +95,20 @@ def store(path: Path, programs: Programs) -> None:
 def use_jax_cache() -> None:
     """For users' code, which can read anything while it is traced: trace, but skip compiling."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(folders.cache() / "jax"))
+        folder = folders.cache() / "jax"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        jax.config.update("jax_compilation_cache_max_size", MAX_BYTES)
+        # An entry that is half written only costs time.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+        # With a size limit of its own, JAX would read the whole folder for each new entry.
+        with suppress(OSError):
+            _evict(folder)
 
 
 def _evict(folder: Path) -> None:
-    kept_bytes = 0
-    for path in sorted(folder.iterdir(), key=lambda path: -path.stat().st_mtime):
-        kept_bytes += path.stat().st_size
+    """Keep the files that were used last."""
+    found, kept_bytes = {path: path.stat() for path in folder.iterdir()}, 0
+    for path in sorted(found, key=lambda path: -found[path].st_atime):
+        kept_bytes += found[path].st_size
         if kept_bytes > MAX_BYTES:
             path.unlink()

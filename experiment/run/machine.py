@@ -21,9 +21,7 @@ def check_states_fit(layout: Layout, seeds: int, workers: int) -> None:
 
 def check_programs_fit(programs: Programs, seeds: int, workers: int) -> None:
     """Add the working memory of the programs, of which `workers` run at once."""
-    analyses = filter(None, (program.memory_analysis() for program in programs[1:]))
-    working = max((each.temp_size_in_bytes for each in analyses), default=0)
-    _check(_held_bytes(programs.layout, seeds, workers) + workers * working)
+    _check(_held_bytes(programs.layout, seeds, workers) + workers * programs.working_bytes)
 
 
 def _held_bytes(layout: Layout, seeds: int, workers: int) -> int:

@@ -52,6 +52,8 @@ class Programs(NamedTuple):
     """With lanes, all but `init` have a leading axis of seeds on states, keys and results."""
 
     layout: Layout
+    working_bytes: int
+    """The most memory that one call needs besides its arguments and results."""
     init: Compiled
     """(key, exports or none, which of them to take) → state"""
     advance: Compiled
@@ -112,7 +114,10 @@ class Compiler:
                 _compile_quickly, self._lower(self._evaluate, (state, _KEY), (_FLAG,))
             )
             export = _compile_quickly(self._lower(self._export, (state,)))
-        return Programs(self.layout, init.result(), advance.result(), evaluate.result(), export)
+        compiled = (init.result(), advance.result(), evaluate.result(), export)
+        analyses = filter(None, (each.memory_analysis() for each in compiled))
+        working_bytes = max((each.temp_size_in_bytes for each in analyses), default=0)
+        return Programs(self.layout, working_bytes, *compiled)
 
     def _lower(
         self,

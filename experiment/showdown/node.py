@@ -31,7 +31,7 @@ class Process:
     """Node ends when its input closes, which it does however this process ends."""
 
     def __init__(self, script: str) -> None:
-        node, package = npm_package("pokemon-showdown", VERSION, _prepare)
+        node, package = npm_package("pokemon-showdown", VERSION, prepare=_prepare)
         self._process = subprocess.Popen(
             # Battles make much short-lived garbage, which a larger nursery frees more cheaply.
             [node, "--no-warnings", "--max-semi-space-size=32", "-e", script, package],
