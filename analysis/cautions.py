@@ -61,7 +61,7 @@ def pooling_notes(sides: Mapping[str, Sequence[Entry]]) -> Iterator[str]:
 
 
 def _mixes(entries: Sequence[Entry]) -> Iterator[str]:
-    for key in configs.varying([configs.substance(entry.flat) for entry in entries]):
+    for key in configs.varying_in_substance([entry.flat for entry in entries]):
         kind = "different budgets of steps" if key == "steps" else f"different values of {key}"
         yield f"{kind}: {_values(entries, key)}"
     if len({entry.code for entry in entries}) > 1:

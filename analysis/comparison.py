@@ -220,13 +220,13 @@ def _scores(label: str, entries: Sequence[Entry], confidence: float) -> list[Sco
 
 
 def _differing(sides: Mapping[str, Sequence[Entry]]) -> dict[str, dict[str, list[Any]]]:
-    flats = {label: [configs.substance(e.flat) for e in side] for label, side in sides.items()}
+    flats = {label: [e.flat for e in side] for label, side in sides.items()}
     values = {
         key: {
             label: sorted(configs.distinct(side, key), key=configs.order)
             for label, side in flats.items()
         }
-        for key in configs.varying([flat for side in flats.values() for flat in side])
+        for key in configs.varying_in_substance([flat for side in flats.values() for flat in side])
     }
     return {key: each for key, each in values.items() if len(set(map(repr, each.values()))) > 1}
 

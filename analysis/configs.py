@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeAlias
 
 from experiment.errors import InputError, suggestion
@@ -28,30 +29,29 @@ def flattened(config: Mapping[str, Any], prefix: str = "", into: Flat | None = N
     return flat
 
 
-def substance(flat: Flat) -> Flat:
-    """The settings, other than the seed, that can change what a run computes."""
-    return {key: x for key, x in flat.items() if key.partition(".")[0] not in _BOOKKEEPING}
-
-
-def _trial(flat: Flat, run_id: int) -> Hashable:
-    """Equal for repeats of one seed. A longer or differently evaluated run is no new draw."""
-    settings = substance(flat).items()
-    decisive = (each for each in settings if each[0].partition(".")[0] not in _NO_NEW_DRAW)
-    return identity(flat.get("seed", ["run", run_id])), frozenset(
-        (k, identity(x)) for k, x in decisive
-    )
+def varying_in_substance(flats: Sequence[Flat]) -> list[str]:
+    """The differing settings, other than the seed, that can change what a run computes."""
+    return [key for key in varying(flats) if key.partition(".")[0] not in _BOOKKEEPING]
 
 
 def each_trial_once(flats: Mapping[int, Flat], preferred: Container[int] = ()) -> list[int]:
-    """Of runs that repeat a seed: a preferred one, then the longest, then the last."""
+    """Of runs that repeat a seed: a preferred one, then the longest, then the last.
+
+    A longer or differently evaluated run is no new draw.
+    """
+    differing = varying_in_substance(list(flats.values()))
+    decisive = [key for key in differing if key.partition(".")[0] not in _NO_NEW_DRAW]
+
+    def trial(run_id: int) -> Hashable:
+        flat = flats[run_id]
+        seed = flat.get("seed", ["run", run_id])
+        return tuple(map(identity, (seed, *map(flat.get, decisive))))
 
     def rank(run_id: int) -> tuple[bool, float]:
         steps = flats[run_id].get("steps")
         return run_id in preferred, steps if isinstance(steps, int | float) else 0
 
-    chosen = set(
-        {_trial(flats[run_id], run_id): run_id for run_id in sorted(flats, key=rank)}.values()
-    )
+    chosen = set({trial(run_id): run_id for run_id in sorted(flats, key=rank)}.values())
     return [run_id for run_id in flats if run_id in chosen]
 
 
@@ -83,8 +83,15 @@ def identity(value: Any) -> Any:
 
 def varying(flats: Sequence[Flat]) -> list[str]:
     """The keys that do not have one value in all configs. A missing key counts as None."""
-    keys = dict.fromkeys(key for flat in flats for key in flat)
-    return [key for key in keys if len({identity(flat.get(key)) for flat in flats}) > 1]
+    keys = dict.fromkeys(chain.from_iterable(flats))
+    return [key for key in keys if _varies([flat.get(key) for flat in flats])]
+
+
+def _varies(values: list[Any]) -> bool:
+    if values.count(values[0]) == len(values) and len(set(map(type, values))) == 1:
+        return False  # As most settings, which this finds many times sooner.
+    first = identity(values[0])
+    return any(identity(each) != first for each in values)
 
 
 def distinct(flats: Iterable[Flat], key: str) -> list[Any]:

@@ -84,27 +84,33 @@ def _occurrence(places: NDArray[np.intp]) -> NDArray[Any] | int:
 
 
 def aligned(series: Mapping[int, Points], points: int | None) -> pd.DataFrame:
-    """A column per run on common steps: all that occur, or at most `points` averaged bins.
+    """`interpolated`, with a column per run."""
+    grid, values = interpolated(list(series.values()), points)
+    return pd.DataFrame(values, pd.Index(grid, name="step"), pd.Index(series, name="run_id"))
+
+
+def interpolated(
+    series: Sequence[Points], points: int | None
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Common steps, which are all that occur or at most `points` averaged bins, and [steps, runs].
 
     Between a run's own points its curve is interpolated. Before and after them it is NaN.
     """
     if points is not None and points < 1:
         raise InputError("points must be at least 1.")
-    curves = {run_id: curve(each) for run_id, each in series.items()}
-    grid = np.unique(np.concatenate([np.empty(0, int), *(steps for steps, _ in curves.values())]))
+    curves = list(map(curve, series))
+    grid = np.unique(np.concatenate([np.empty(0, int), *(steps for steps, _ in curves)]))
     if points is not None and len(grid) > points:
         edges = np.linspace(grid[0], grid[-1], points + 1)
         grid = (edges[:-1] + edges[1:]) / 2
-        curves = {run_id: _binned(*each, edges, grid) for run_id, each in curves.items()}
+        curves = [_binned(*each, edges, grid) for each in curves]
     if len(grid) * len(curves) > MAX_CELLS:
         raise InputError(f"These runs have {len(grid):,} different steps. Pass points=1000.")
-    columns = {
-        run_id: np.interp(grid, steps, values, np.nan, np.nan) if len(steps) else np.nan
-        for run_id, (steps, values) in curves.items()
-    }
-    return pd.DataFrame(columns, pd.Index(grid, name="step"), dtype=float).rename_axis(
-        columns="run_id"
-    )
+    found = np.full((len(curves), len(grid)), np.nan)
+    for row, (steps, values) in zip(found, curves, strict=True):
+        if len(steps):
+            row[:] = np.interp(grid, steps, values, np.nan, np.nan)
+    return grid, found.T
 
 
 def curve(points: Points) -> tuple[NDArray[Any], NDArray[np.float64]]:

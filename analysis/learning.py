@@ -93,9 +93,9 @@ def _measures(series: dict[int, RunMetrics], metric: str, random: float) -> dict
                 "stability": stability(strength),
             }
         )
-    curves = frames.aligned({run_id: each[metric] for run_id, each in series.items()}, None)
+    _, curves = frames.interpolated([each[metric] for each in series.values()], None)
     means = {name: np.mean([each[name] for each in per_seed]) for name in per_seed[0]}
-    return means | {"consistency": consistency(curves.dropna().to_numpy() - random)}
+    return means | {"consistency": consistency(curves[~np.isnan(curves).any(axis=1)] - random)}
 
 
 def _ratio(numerator: float, denominator: float) -> float:

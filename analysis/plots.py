@@ -85,7 +85,7 @@ def _remarks(
         remarks.append(f"{unfinished} unfinished")
     if runs > len(ids):
         remarks.append(f"{runs - len(ids)} repeats left out")
-    if mixed := configs.varying([configs.substance(flats[run_id]) for run_id in ids]):
+    if mixed := configs.varying_in_substance([flats[run_id] for run_id in ids]):
         remarks.append(f"pools {', '.join(mixed[:2])}{', ...' if mixed[2:] else ''}")
     return ", ".join(remarks)
 

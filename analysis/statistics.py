@@ -60,14 +60,23 @@ def probability_of_improvement(
         pairs = zip(strata[::2], strata[1::2], strict=True)
         return np.mean([_share_of_wins(ours, theirs) for ours, theirs in pairs], axis=0)
 
-    strata = [each for pair in _paired(scores, baseline) for each in pair]
+    strata = [each for pair in _paired(scores, baseline) for each in _ranks(*pair)]
     return Estimate(*map(float, _bootstrap(strata, chance, confidence, seed)))
 
 
-def _share_of_wins(ours: Floats, theirs: Floats) -> Floats:
+def _ranks(ours: Floats, theirs: Floats) -> list[NDArray[Any]]:
+    """From 0. Resampled ranks can be counted, where scores would have to be sorted again."""
+    ranks = np.unique(np.concatenate([ours, theirs]), return_inverse=True)[1]
+    return np.split(ranks, [len(ours)])
+
+
+def _share_of_wins(ours: NDArray[Any], theirs: NDArray[Any]) -> Floats:
+    """Of ranks [..., n] against ranks [..., m]."""
     n, m = ours.shape[-1], theirs.shape[-1]
-    ranks = stats.rankdata(np.concatenate([ours, theirs], axis=-1), axis=-1)
-    return (ranks[..., :n].sum(-1) - n * (n + 1) / 2) / (n * m)
+    starts = (n + m) * np.arange(ours.size // n).reshape(*ours.shape[:-1], 1)
+    counts = np.bincount((starts + theirs).astype(int).ravel(), minlength=starts.size * (n + m))
+    beaten = counts.reshape(-1, n + m).cumsum(-1).ravel() - counts / 2
+    return beaten[(starts + ours).astype(int)].mean(-1) / m
 
 
 def performance_profile(

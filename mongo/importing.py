@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from bson import ObjectId
 from pydantic import TypeAdapter
+from pymongo import ReplaceOne
 
 from experiment.errors import InputError, ServiceError
 from mongo import archive, archived_sweeps, control, creating, removal, series, views
@@ -17,6 +18,7 @@ from mongo.records import Attempt, Budget, Checkpoint
 from mongo.store import Document, Store, operation
 
 _DOCUMENTS_PER_WRITE = 32
+_RUNS_PER_WRITE = 100
 _PLACEHOLDER = {"status": "IMPORTING", "config": {}, "info": {}, "artifacts": []}
 _TYPES = TypeAdapter(
     tuple[
@@ -35,6 +37,14 @@ class Imported(NamedTuple):
     id: int
     is_new: bool
     """False if the database already had the run."""
+
+
+class _Origin(NamedTuple):
+    id: FileId
+    """In the archive."""
+    own_name: str | None
+    """None for a source, which runs share."""
+    tags: Document
 
 
 def checked_runs(source: Archive) -> list[Document]:
@@ -90,12 +100,13 @@ def import_runs(store: Store, source: Archive, runs: list[Document]) -> list[Imp
     ids: dict[int, int] = {}
     try:
         creating.prepare(store)
-        for run in new.values():
-            ids[run["_id"]] = _hold_an_id(store)
+        for run, wanted in zip(new.values(), creating.reserve_ids(store, len(new)), strict=True):
+            ids[run["_id"]] = _hold_an_id(store, wanted)
         all_ids = known | ids
         names = archived_sweeps.names_here(store, sweeps := _sweeps_in(source))
-        for number in new:
-            _import(store, source, number, all_ids, names)
+        numbers = iter(new)
+        while batch := list(islice(numbers, _RUNS_PER_WRITE)):
+            _import(store, source, batch, all_ids, names)
         for each in sweeps:
             archived_sweeps.add(store, each, names[each.sweep.name], all_ids)
     except BaseException:
@@ -106,8 +117,8 @@ def import_runs(store: Store, source: Archive, runs: list[Document]) -> list[Imp
 
 
 @operation
-def _hold_an_id(store: Store) -> int:
-    return creating.insert_under_new_id(store, _PLACEHOLDER)
+def _hold_an_id(store: Store, reserved: int) -> int:
+    return creating.insert_under_new_id(store, _PLACEHOLDER, reserved)
 
 
 @operation
@@ -130,17 +141,27 @@ def _already_there(store: Store, runs: list[Document]) -> dict[int, int]:
 def _import(
     store: Store,
     source: Archive,
-    number: int,
+    numbers: list[int],
     ids: Mapping[int, int],
     sweep_names: Mapping[str, str],
 ) -> None:
-    (run,) = source.documents(f"runs/{number}.bson")
-    archived_sweeps.rename(run, sweep_names)
+    runs = [next(source.documents(f"runs/{number}.bson")) for number in numbers]
+    for run in runs:
+        archived_sweeps.rename(run, sweep_names)
+        _renumber(run, ids)
+    removal.remove_data(store, [run["_id"] for run in runs])  # Whatever an earlier try has left.
+    _put_files(store, source, {k: x for run in runs for k, x in _relinked(source, run).items()})
+    for number, run in zip(numbers, runs, strict=True):
+        links = _put_metrics(store, run, source.documents(f"metrics/{number}.bson"))
+        run["info"] = (run.get("info") or {}) | {"metrics": links}
+    store.db.runs.bulk_write([ReplaceOne({"_id": run["_id"]}, run) for run in runs])
+    packed = filter(archive.is_packed, runs)
+    views.refresh(store, {run["_id"]: len(run["rollbook"]["attempts"]) for run in packed})
+
+
+def _renumber(run: Document, ids: Mapping[int, int]) -> None:
+    """Give a run its id and its parents' here, and mark it as imported."""
     old_id, run["_id"] = run["_id"], ids[run["_id"]]
-    removal.remove_data(store, [run["_id"]])  # Whatever an earlier try has left.
-    _relink_files(store, source, run)
-    links = _put_metrics(store, run, source.documents(f"metrics/{number}.bson"))
-    run["info"] = (run.get("info") or {}) | {"metrics": links}
     ours = run["rollbook"] = run.get("rollbook", {}) | {"owner": None, "launch": None}
     parents = parents_of(run)
     ours["parents"] = [ids[each] for each in parents if each in ids]
@@ -150,9 +171,6 @@ def _import(
     if archive.is_packed(run) and isinstance(warm_start, dict) and warm_start.get("run") in parents:
         warm_start["run"] = ids.get(warm_start["run"], warm_start["run"])
     run["status"] = "INTERRUPTED" if run["status"] == "RUNNING" else run["status"]
-    store.db.runs.replace_one({"_id": run["_id"]}, run)
-    if archive.is_packed(run):
-        views.refresh(store, {run["_id"]: len(ours["attempts"])})
 
 
 def _put_metrics(store: Store, run: Document, documents: Iterator[Document]) -> list[Document]:
@@ -167,11 +185,11 @@ def _put_metrics(store: Store, run: Document, documents: Iterator[Document]) -> 
     return links
 
 
-def _relink_files(store: Store, source: Archive, run: Document) -> None:
-    """Store the run's files under ids of our own making, so that an archive can replace none."""
+def _relinked(source: Archive, run: Document) -> dict[FileId, _Origin]:
+    """Give the run's files ids of our own making, so that an archive can replace none."""
     attempts = run.get("rollbook", {}).get("attempts") or [{"id": ""}]
     tags = {"run_id": run["_id"], "attempt": attempts[-1]["id"]}
-    names: dict[FileId, tuple[FileId, str | None]] = {}
+    origins: dict[FileId, _Origin] = {}
 
     def has(old: FileId) -> bool:
         return f"files/{old}" in source.checksums
@@ -179,7 +197,7 @@ def _relink_files(store: Store, source: Archive, run: Document) -> None:
     def new_id(old: FileId, own_name: str | None = None) -> FileId:
         checksum = source.checksums[f"files/{old}"]
         new = derived_id(f"{own_name} {checksum}".encode()) if own_name else ObjectId(checksum[:24])
-        names[new] = (old, own_name)
+        origins[new] = _Origin(old, own_name, tags)
         return new
 
     for code in archive.code_sections(run):
@@ -196,10 +214,14 @@ def _relink_files(store: Store, source: Archive, run: Document) -> None:
         each["file"] = (
             new_id(each["file"], name) if has(each["file"]) else derived_id(name.encode())
         )
+    return origins
+
+
+def _put_files(store: Store, source: Archive, origins: Mapping[FileId, _Origin]) -> None:
     with ExitStack() as stack:
         uploads = {}
-        for new in absent(store, names):
-            old, own_name = names[new]
+        for new in absent(store, origins):
+            old, own_name, tags = origins[new]
             stored = source.header(old)
             header: Document = {
                 k: stored[k] for k in ("filename", "contentType", "metadata") if k in stored

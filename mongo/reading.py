@@ -77,6 +77,8 @@ class Details(NamedTuple):
     host: Document
     info: Document
     comment: str | None
+    id_in_archive: int | None
+    """Only an imported run has one."""
     meta: Document
     """Beside Sacred's entries: `sweep`, `watched_metric`, and `program` for an outside one."""
     output: str
@@ -208,6 +210,7 @@ def details_of(run: Document) -> Details:
         host=run.get("host") or {},
         info={key: value for key, value in (run.get("info") or {}).items() if key != "metrics"},
         comment=(run.get("meta") or {}).get("comment"),
+        id_in_archive=ours.get("imported", {}).get("id"),
         meta=run.get("meta") or {},
         output=run.get("captured_out") or "",
         fail_trace="".join(run.get("fail_trace") or []),

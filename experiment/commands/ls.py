@@ -111,8 +111,10 @@ def _telling_settings(rows: list[dict[str, Any]], flats: list[configs.Flat]) -> 
     """The first few that differ between runs of one algorithm and environment."""
     kinds: dict[str, list[configs.Flat]] = {}
     for row, flat in zip(rows, flats, strict=True):
-        kinds.setdefault(shown([row["algo"], row["env"]]), []).append(configs.substance(flat))
-    keys = dict.fromkeys(key for kind in kinds.values() for key in configs.varying(kind))
+        kinds.setdefault(shown([row["algo"], row["env"]]), []).append(flat)
+    keys = dict.fromkeys(
+        key for kind in kinds.values() for key in configs.varying_in_substance(kind)
+    )
     return [key for key in keys if key not in (*rows[0], "steps")][:_MAX_SETTINGS]
 
 

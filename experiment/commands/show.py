@@ -120,6 +120,7 @@ def _facts(run: Summary, details: Details) -> dict[str, Any]:
         "code": f"{len(code.sources)} source files, {len(code.packages)} packages",
         "artifacts": ", ".join(details.artifacts),
         "parents": ", ".join(map(str, run.parents)),
+        "imported, with the id": details.id_in_archive,
         "sweep": details.meta.get("sweep"),
         "command": shlex.join(details.meta.get("program", {}).get("command", [])),
         "comment": details.comment,

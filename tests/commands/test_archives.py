@@ -71,6 +71,19 @@ def test_runs_arrive_whole_with_ids_and_parents_remapped(members, store, new_url
     ] == [False] * 3
 
 
+def test_many_runs_each_keep_their_own_metrics_and_files(store, new_url):
+    record(store, list(map(float, range(105))), files=[File("a.txt", b"a")])
+    call("export", "--out", "runs.zip")
+    other = Store(new_url())
+    record(other, [0.0])
+    call("import", "runs.zip", "-m", other.url)
+    runs = analysis.load("2-106", other.url)
+    assert runs.curves().iloc[-1].tolist() == runs.table()["result"].tolist() == list(range(105))
+    assert other.db.fs.files.distinct("run_id", {"filename": {"$regex": "a.txt"}}) == runs.ids
+    assert set(runs.ids) <= set(other.db.metrics.distinct("run_id"))
+    assert call("show", 106, "-m", other.url, "--json").json["id_in_archive"] == 105
+
+
 def test_a_parent_that_is_left_behind_is_not_mistaken_for_another_run(members, new_url):
     call("export", 2, "--out", "child.zip")
     record(other := Store(new_url()), [0.0])

@@ -108,7 +108,7 @@ def test_a_loaded_policy_acts_the_same_in_a_fresh_process(store):
     fresh = json.loads(
         subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     )
-    greedy, sampled = load_policy(1), load_policy(1, greedy=False)
+    greedy, sampled = load_policy("latest"), load_policy(1, greedy=False)
     assert [greedy(x).tolist() for x in np.eye(3)] == fresh
     assert len({each[0] for each in fresh}) == 3
     assert len({sampled(np.ones(3))[0] for _ in range(20)}) > 8

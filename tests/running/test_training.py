@@ -11,7 +11,7 @@ import pytest
 from support.cli import COMMAND, ENVS, TINY, Process, bits, call, refused, train
 
 import analysis
-from experiment.run import checkpoints
+from experiment.run import checkpoints, executables
 
 TWO_DEVICES = {"XLA_FLAGS": os.environ["XLA_FLAGS"] + " --xla_force_host_platform_device_count=2"}
 FRAGILE = (f"env={ENVS}:Fragile", *TINY, "algo.num_envs=1", "steps=160", "seeds=6")
@@ -201,6 +201,18 @@ def test_a_damaged_stored_executable_is_compiled_again(store, tmp_path, monkeypa
     stored.write_bytes(stored.read_bytes()[:-100])
     (again,) = train(*TINY, "steps=640", "algo.lr=0.02")
     assert bits(compiled) != bits(loaded) == bits(again)
+
+
+def test_the_cache_of_users_programs_drops_those_unused_for_longest(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (folder := tmp_path / "cache/rollbook/jax").mkdir(parents=True)
+    for name, used in (("old", 1), ("recent", 2)):
+        (folder / name).touch()
+        os.truncate(folder / name, executables.MAX_BYTES * 2 // 3)
+        os.utime(folder / name, (used, 0))
+    train(*TINY, f"env={ENVS}:Counter", "steps=64")
+    assert [(folder / name).exists() for name in ("old", "recent")] == [False, True]
+    assert list(folder.glob("*-cache"))
 
 
 def test_options_that_contradict_are_refused():
