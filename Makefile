@@ -3,9 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt
 # In the default mode, any folder named analysis in the working directory would hide our package.
 EDITABLE := --config-settings editable_mode=compat --editable
-# pip compiles what it installs, but not an editable package. Without this, every process would
-# compile our sources anew where PYTHONDONTWRITEBYTECODE is set, as in many containers.
-COMPILE := $(BIN)/python -m compileall -q analysis experiment mongo observers
+# Many containers set this, and every process would then compile its sources anew.
+unexport PYTHONDONTWRITEBYTECODE
 HAS_BROWSER := command -v chromium >/dev/null || command -v google-chrome >/dev/null
 
 .PHONY: run test test-slow lint chromium bench docs pins
@@ -34,7 +33,6 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/dev
-	@$(COMPILE)
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 docs: .venv/core
@@ -52,11 +50,10 @@ $(BIN)/python:
 .venv/core: setup.cfg pins.txt | $(BIN)/python
 	@echo "Installing Rollbook into .venv"
 	$(INSTALL) $(EDITABLE) .
-	@$(COMPILE)
 	@touch $@
 
+# Compiling would be most of this install, and most of it is never imported.
 .venv/dev: setup.cfg pins.txt | $(BIN)/python
 	@echo "Installing Rollbook and its test tools into .venv"
-	$(INSTALL) $(EDITABLE) ".[box2d,dev,mujoco,notebook,notify,parquet,ray,showdown,video]"
-	@$(COMPILE)
+	$(INSTALL) --no-compile $(EDITABLE) ".[box2d,dev,mujoco,notebook,notify,parquet,ray,showdown,video]"
 	@touch .venv/core $@

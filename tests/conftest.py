@@ -13,8 +13,9 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import expect, sync_playwright
-from support import cli
+from support import cli, forking
 
+from experiment.run import processes
 from mongo.embedded import EmbeddedServer
 from mongo.store import Store
 
@@ -71,6 +72,7 @@ def surroundings(tmp_path, monkeypatch):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("ROLLBOOK_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(processes, "Popen", forking.popen)
     for name in ("ROLLBOOK_MONGO_URL", "ROLLBOOK_NOTIFY"):
         monkeypatch.delenv(name, raising=False)
     # A launch records the files that its process has imported, also for an earlier test.

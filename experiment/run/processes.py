@@ -4,7 +4,6 @@ import codecs
 import json
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from queue import Empty, Queue
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from threading import Thread
 from typing import NamedTuple, Protocol
 
@@ -57,11 +57,11 @@ class Child:
         boot = _BOOT.format(keeps_path="sys.path" if place.python else "[]")
         arguments = [json.dumps(paths), str(theirs.fileno()), str(time.time())]
         with theirs:
-            self._process = subprocess.Popen(
+            self._process = Popen(
                 [place.python or sys.executable, "-P", "-u", "-c", boot, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=STDOUT,
                 pass_fds=[theirs.fileno()],
                 cwd=place.folder,
                 env=os.environ

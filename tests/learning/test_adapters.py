@@ -79,6 +79,7 @@ def test_real_simulators_replay_to_the_same_state(name):
     np.testing.assert_array_equal(live.outcome.obs.features, replayed.outcome.obs.features)
 
 
+@pytest.mark.slow
 def test_composite_spaces_are_learned_in_several_processes_with_the_same_bits(store):
     settings = (
         f"env={SIMULATORS}:Composite",

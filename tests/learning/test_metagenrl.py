@@ -1,6 +1,7 @@
 """The learned objective, the population that trains it, and the agents that use it."""
 
 import json
+import os
 from pathlib import Path
 
 import jax
@@ -167,7 +168,7 @@ def test_a_population_resumes_is_restored_and_hands_on_its_objective(store):
 
 def test_one_device_and_two_agree_also_with_a_python_simulator(store):
     settings = (*SMALL, "algo.envs=[gymnasium/Pendulum-v1]", "algo.agents=4", "steps=60")
-    flags = "--xla_backend_optimization_level=0 --xla_force_host_platform_device_count=2"
+    flags = os.environ["XLA_FLAGS"] + " --xla_force_host_platform_device_count=2"
     for devices in (1, 2):
         Process("with", *settings, f"algo.devices={devices}", env={"XLA_FLAGS": flags}).finish()
     assert "but there are 1" in refused("with", *settings, "algo.devices=2")

@@ -80,6 +80,7 @@ def test_a_population_learns_in_turns_then_is_attacked_and_resumes_in_mid_burst(
     assert weights(whole, "adversary1") != weights(whole, "adversary2")
 
 
+@pytest.mark.slow
 def test_a_frozen_victim_from_another_algorithm_and_network_keeps_its_bits(store):
     (victim,) = train(NIM, "algo=dqn", "steps=4000", "net.hidden=[16]", "algo.warmup_steps=200")
     assert call("versus", victim, "one", "--json").json["score"] > 0.8

@@ -124,6 +124,7 @@ def test_an_exception_while_training_is_recorded_and_not_retried(store):
     assert "the simulator broke" in run.fail_trace
 
 
+@pytest.mark.slow
 def test_fresh_processes_change_nothing(store):
     (plain,) = train(*TINY, "steps=640")
     (fresh,) = train(

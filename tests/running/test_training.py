@@ -118,6 +118,7 @@ def test_a_seed_that_goes_nan_fails_alone(store, parallel, env):
         assert run.metrics()["step"].max() == (48 if run.status == "FAILED" else 160)
 
 
+@pytest.mark.slow
 def test_vectorised_seeds_on_two_devices_compute_what_threads_do(store):
     settings = (f"env={ENVS}:KeepsKey", *TINY, "steps=320", "seeds=3")
     Process("with", *settings, "parallel=vmap", env=TWO_DEVICES).finish()

@@ -40,7 +40,8 @@ def nodes(process=None):
     return found
 
 
-def test_a_run_outlives_its_simulator_resumes_exactly_and_climbs_a_ladder(db):
+@pytest.mark.slow
+def test_a_run_outlives_its_simulator_and_resumes_exactly(db):
     shutil.copy(TEAMS, "mine.txt")
     process = Process("with", *SMALL, "checkpoint.every_seconds=0.2")
     wait_for(lambda: checkpoint_step(db))
@@ -59,6 +60,11 @@ def test_a_run_outlives_its_simulator_resumes_exactly_and_climbs_a_ladder(db):
     call("resume", 1)
     whole.finish()
     assert bits(1) == bits(2)
+
+
+def test_a_trained_policy_climbs_a_ladder(db):
+    shutil.copy(TEAMS, "mine.txt")
+    call("with", *SMALL, "steps=640")
     metrics = analysis.load(1).metrics()
     assert metrics["env/illegal_moves"].max() == 0
     assert (metrics["train/return"].dropna() % 0.5 != 0).any()  # Shaped, which no evaluation is.

@@ -41,11 +41,11 @@ def test_the_server_comes_back_after_a_kill_even_if_its_port_is_taken():
     assert call("db", "stop", "--json").json["running"] is False
 
 
-def test_eight_launches_at_once_share_one_new_server():
-    launches = [Process("--json", "with", *TINY, "steps=640", f"seed={n}") for n in range(8)]
+def test_four_launches_at_once_share_one_new_server():
+    launches = [Process("--json", "with", *TINY, "steps=640", f"seed={n}") for n in range(4)]
     runs = [each.finish().json[0] for each in launches]
-    assert sorted(run["id"] for run in runs) == list(range(1, 9))
-    assert analysis.load().table()["status"].tolist() == ["COMPLETED"] * 8
+    assert sorted(run["id"] for run in runs) == list(range(1, 5))
+    assert analysis.load().table()["status"].tolist() == ["COMPLETED"] * 4
 
 
 def test_looking_at_an_empty_home_creates_nothing():

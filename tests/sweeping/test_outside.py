@@ -67,6 +67,7 @@ def test_repeated_failures_and_a_failed_preparation_stop_the_sweep(store, db):
     assert db.runs.count_documents({}) == before <= 5
 
 
+@pytest.mark.slow
 def test_on_pure_noise_the_confirmed_score_shows_no_gain(store):
     file = outside(method="bayes", run_cap=25, parameters={"x": {"min": 0.0, "max": 1.0}})
     result = sweep(file, "--workers=1", "--confirm=16", "with", "noise=1")
@@ -103,6 +104,7 @@ def test_a_poor_trial_is_stopped_across_its_seeds_and_analysis_loads_the_sweep(s
         analysis.load_sweep("t")
 
 
+@pytest.mark.slow
 def test_the_parameter_that_matters_is_the_important_one(store):
     space = {name: {"min": 0.0, "max": 1.0} for name in ("idle", "x")}
     result = sweep(outside(method="random", run_cap=24, parameters=space), *CHEAP)

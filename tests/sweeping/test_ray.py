@@ -38,6 +38,7 @@ def kill(node):
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_one_of_two_nodes(store, db, cluster):
     second, address, settings = cluster
     base = (*TINY, "steps=1e5", "checkpoint.every_seconds=0.2")

@@ -5,6 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
 from support.cli import ENVS, SIMULATORS, TINY, bits, call, refused, train
 from support.records import record
 from support.sweeps import states, sweep, written
@@ -106,6 +107,7 @@ def test_a_batch_checks_every_job_before_the_first_runs(store, db):
     assert db.list_collection_names() == []
 
 
+@pytest.mark.slow
 def test_a_colleague_gets_a_sweep_and_its_code_in_an_archive(store, new_url, monkeypatch):
     Path("mine.py").write_text(ENVS.read_text())
     base = (*SHORT, "env=mine.py:Constant", "group=rates")
