@@ -32,7 +32,9 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# No launch is to be timed while Python compiles a module. Some packages ship files that cannot be.
 bench: .venv/dev
+	@$(BIN)/python -m compileall -qq -j0 .venv/lib analysis experiment mongo observers || true
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 docs: .venv/core
