@@ -34,7 +34,7 @@ class User:
         self.folder.mkdir()
         (self.folder / "analysis.py").write_text("raise SystemExit('The wrong analysis.')")
         shutil.copy(ROOT / "examples" / MAZE, self.folder)
-        ours = ("PYTHON", "ROLLBOOK", "VIRTUAL_ENV", "XDG_", "XLA_", "JAX_")
+        ours = ("PYTHON", "ROLLBOOK", "VIRTUAL_ENV", "XDG_", "XLA_", "JAX_", "npm_config_cache")
         kept = {name: x for name, x in os.environ.items() if not name.startswith(ours)}
         path = os.pathsep.join([str(home / "venv/bin"), "/usr/local/bin", os.defpath])
         self._options = {"env": kept | {"HOME": str(home), "PATH": path}, "cwd": self.folder}

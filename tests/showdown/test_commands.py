@@ -25,7 +25,7 @@ from experiment.showdown.ladder import Account, Client, Entry
 TEAMS = ROOT / "examples/teams.txt"
 RANDOM, OU = "--env=showdown/gen7randombattle", "--env=showdown/gen7ou"
 SMALL = (
-    *("env=showdown/gen7ou", "env.kwargs.teams=mine.txt", "steps=1600", "eval.episodes=2"),
+    *("env=showdown/gen7ou", "env.kwargs.teams=mine.txt", "eval.episodes=2"),
     *("algo.num_envs=4", "algo.rollout_steps=4", "algo.minibatches=1", "algo.epochs=1"),
     *("net.hidden=[8]", "net.kwargs.width=4", "net.kwargs.embedding=2", "eval.max_steps=20"),
 )
@@ -43,7 +43,7 @@ def nodes(process=None):
 @pytest.mark.slow
 def test_a_run_outlives_its_simulator_and_resumes_exactly(db):
     shutil.copy(TEAMS, "mine.txt")
-    process = Process("with", *SMALL, "checkpoint.every_seconds=0.2")
+    process = Process("with", *SMALL, "steps=1600", "checkpoint.every_seconds=0.2")
     wait_for(lambda: checkpoint_step(db))
     (victim, *_), saved = nodes(process), checkpoint_step(db)
     victim.kill()
@@ -54,7 +54,7 @@ def test_a_run_outlives_its_simulator_and_resumes_exactly(db):
     wait_for(lambda: all(map(has_ended, living)), 10)
     assert checkpoint_step(db) < 1600
 
-    whole = Process("with", *SMALL)
+    whole = Process("with", *SMALL, "steps=1600")
     wait_for(lambda: db.runs.find_one(2))
     Path("mine.txt").unlink()
     call("resume", 1)
