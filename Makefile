@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray, orjson and OpenSpiel have no builds for Python 3.15 yet. `make run` needs none of them.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt
 # In the default mode, any folder named analysis in the working directory would hide our package.
@@ -40,13 +41,13 @@ bench: .venv/dev
 docs: .venv/core
 	$(BIN)/python docs/generate.py
 
-# Needs uv. Newer versions of ml_dtypes add 0.75 s to every launch.
+# Needs uv. gymnax holds JAX below 0.12 and Gymnasium below 1.4.
 pins:
-	echo "ml_dtypes<=0.5.4" | uv pip compile setup.cfg --constraints - --universal --python-version 3.11 \
+	uv pip compile setup.cfg --upgrade --universal --python-version $$(cat .python-version) \
 		--extra box2d --extra dev --extra mujoco --extra video --extra notebook --extra notify --extra parquet --extra ray --extra showdown --no-annotate --no-header --quiet -o pins.txt
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Rollbook needs Python 3.11 or later. Name one with: make run PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "Rollbook needs Python 3.14 or later. Name one with: make run PYTHON=/path/to/python")'
 	$(PYTHON) -m venv .venv
 
 .venv/core: setup.cfg pins.txt | $(BIN)/python

@@ -17,6 +17,7 @@ import psutil
 from harness import print_header, print_machine, print_row, private_home, timed
 
 import analysis
+from analysis.notebooks import import_incense
 from mongo import creating, series, views
 from mongo.records import Attempt, Code, Launch
 from mongo.series import Points
@@ -58,8 +59,7 @@ def fill_metrics(ours: Store, stock: Store, count: int, kind: str = "float32") -
 
 
 def with_incense(url: str) -> pd.DataFrame:
-    import incense
-
+    incense = import_incense()
     experiments = incense.ExperimentLoader(url, Store(url).db.name, unpickle=False).find_all()
     frames = {each.id: pd.DataFrame(each.metrics) for each in experiments}
     return pd.concat(frames, names=["run_id"]).reset_index()
@@ -74,7 +74,7 @@ READERS = {
 
 def read(reader: str, url: str) -> None:
     """In a process of its own, after its imports, so that the peak memory is the reader's."""
-    __import__("incense" if reader == "incense" else "analysis.runs")
+    import_incense() if reader == "incense" else __import__("analysis.runs")
     before, started = psutil.Process().memory_info().rss, time.perf_counter()
     frame = READERS[reader](url)
     seconds = time.perf_counter() - started

@@ -16,6 +16,7 @@ from filelock import FileLock
 from experiment import folders
 from experiment.errors import ServiceError
 
+_NODE_VERSION = "26"
 _NPM_OPTIONS = (
     *("--ignore-scripts", "--no-audit", "--no-fund"),
     *("--no-update-notifier", "--loglevel=error"),
@@ -41,9 +42,9 @@ def npm_package(
 
     Left out are the packages that it bundles, and dependencies whose names start with `unused`.
     """
-    npm = find_or_install("npm", "nodejs", "20")
+    npm = find_or_install("npm", "nodejs", _NODE_VERSION)
     beside = npm.with_name("node")
-    node = beside if beside.exists() else find_or_install("node", "nodejs", "20")
+    node = beside if beside.exists() else find_or_install("node", "nodejs", _NODE_VERSION)
     environment = os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
 
     def install(prefix: Path) -> None:

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from importlib import metadata
 
 import psutil
 import pytest
@@ -31,8 +30,6 @@ settings.load_profile("quick")
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_parallel_codegen_split_count=1"
-    + " --xla_cpu_use_fusion_emitters=false"
-    * metadata.version("jaxlib").startswith("0.10.")
 )
 # Under nohup, or in a script's background, launches would inherit that these are ignored.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)

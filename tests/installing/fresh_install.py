@@ -1,6 +1,6 @@
 """Install Rollbook as a user would, away from the checkout, and do the main jobs with it.
 
-python tests/installing/fresh_install.py [--python 3.13] [--source git] [--latest]
+python tests/installing/fresh_install.py [--python 3.14] [--source git] [--latest]
 
 Python comes from conda-forge, so that any version can be tried, and any user can read it. Under
 root, the user is `nobody`.
@@ -112,7 +112,7 @@ def work(user):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--python", default="3.11")
+    parser.add_argument("--python", default="3.15")
     parser.add_argument("--source", choices=("wheel", "git"), default="wheel")
     parser.add_argument("--latest", action="store_true", help="ignore pins.txt")
     args = parser.parse_args()

@@ -9,10 +9,11 @@ from sacred import Experiment
 from support.cli import TINY, train
 
 import analysis
+from analysis import notebooks
 from mongo.store import Store
 from observers.recorder import Recorder
 
-needs_incense = pytest.mark.skipif(sys.version_info >= (3, 12), reason="incense does not build")
+
 
 
 def contents(url):
@@ -78,10 +79,8 @@ def test_one_recorder_serves_many_runs_and_loses_nothing_odd(store):
         assert str(2**70) in run.info["big"]
 
 
-@needs_incense
 def test_incense_reads_a_training_run(store):
-    import incense
-
+    incense = notebooks.import_incense()
     train(*TINY, "steps=640")
     experiment = incense.ExperimentLoader(store.url, store.db.name).find_by_id(1)
     frame = analysis.load(1).metrics("loss/value")
@@ -92,7 +91,6 @@ def test_incense_reads_a_training_run(store):
     assert experiment.artifacts["policy.npz"].content[:2] == b"PK"
 
 
-@needs_incense
 def test_our_incense_loader_is_fresh_runs_no_code_and_renders(store, sacred_script, tmp_path):
     for outcome in ("ok", "queue"):
         sacred_script("stock", store.url, outcome)
@@ -107,10 +105,3 @@ def test_our_incense_loader_is_fresh_runs_no_code_and_renders(store, sacred_scri
     assert run.artifacts["table.csv"].render().to_dict("list") == {"a": [1], "b": [2]}
     assert np.isnan(run.incense().metrics["loss"][20])
     assert not (tmp_path / "ran").exists()
-
-
-def test_incense_says_why_it_is_missing_on_newer_pythons(store, monkeypatch):
-    loader = analysis.incense_loader
-    monkeypatch.setattr(sys, "version_info", (3, 12, 0))
-    with pytest.raises(analysis.InputError, match=r"cannot be installed on Python 3\.12"):
-        loader()
