@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from mongo.selectors import Selector
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ByEnvironment: TypeAlias = dict[str, Floats]
+type ByEnvironment = dict[str, Floats]
 
 
 class Score(NamedTuple):
@@ -67,7 +67,7 @@ class Comparison:
         columns = ["group", "environment", "seeds", "mean", "iqm", "iqm_low", "iqm_high"]
         return pd.DataFrame(rows, columns=columns)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Performance profiles over the environments that all groups have."""
         from analysis.plots import profiles
 

@@ -4,12 +4,12 @@ import json
 import zlib
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 from experiment.errors import InputError, suggestion
 from experiment.terminal import shown
 
-Flat: TypeAlias = dict[str, Any]
+type Flat = dict[str, Any]
 _SHORT_KEYS = {"algo": "algo.name", "env": "env.name"}
 _LONG_KEYS = {long: short for short, long in _SHORT_KEYS.items()}
 _NO_NEW_DRAW = ("steps", "eval", "parallel")

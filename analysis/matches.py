@@ -1,7 +1,7 @@
 """The statistics of matches between players."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 
 from analysis.intervals import t_margin
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 _LEVEL = 0.05
 _ELO = 400 / np.log(10)
 _RESAMPLES = 400

@@ -73,7 +73,7 @@ class Artifact:
 class Run:
     """A run as it stood when it was taken from its `Runs`. `metrics` always reads anew."""
 
-    def __init__(self, summary: Summary, shelf: Shelf, runs: "Runs") -> None:
+    def __init__(self, summary: Summary, shelf: Shelf, runs: Runs) -> None:
         self.id, self.name, self.status = summary.id, summary.name, summary.status
         self.config, self.result, self.env_steps = summary.config, summary.result, summary.env_steps
         self._summary, self._shelf, self._runs = summary, shelf, runs
@@ -120,11 +120,11 @@ class Run:
         return self._details.attempts
 
     @property
-    def parents(self) -> "Runs":
+    def parents(self) -> Runs:
         """The runs that this one started from."""
         return self._runs.with_ids(self._summary.parents)
 
-    def metrics(self, *names: str, times: bool = False) -> "pd.DataFrame":
+    def metrics(self, *names: str, times: bool = False) -> pd.DataFrame:
         return self._runs.with_ids([self.id]).metrics(*names, times=times)
 
     def incense(self) -> Any:

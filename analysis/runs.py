@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _ROWS_DISPLAYED = 20
 
 
-def load(selector: Selector = None, url: str | None = None) -> "Runs":
+def load(selector: Selector = None, url: str | None = None) -> Runs:
     """The runs that match `selector`, or all, from Rollbook's database or the one at `url`."""
     store = shared_store(url)
     return Runs(store, reading.find_ids(store, selector))
@@ -47,11 +47,11 @@ class Runs(Sequence[Run]):
     def __init__(self, store: Store, run_ids: Iterable[int]) -> None:
         self.store, self.ids = store, list(run_ids)
 
-    def with_ids(self, run_ids: Iterable[int]) -> "Runs":
+    def with_ids(self, run_ids: Iterable[int]) -> Runs:
         """Other runs of the same database."""
         return Runs(self.store, run_ids)
 
-    def where(self, selector: Selector) -> "Runs":
+    def where(self, selector: Selector) -> Runs:
         """Those of these runs that also match `selector`."""
         matching = set(reading.find_ids(self.store, selector))
         return self.with_ids(run_id for run_id in self.ids if run_id in matching)
@@ -95,7 +95,7 @@ class Runs(Sequence[Run]):
         curves = {run_id: each[name] for run_id, each in self.series(name).items()}
         return frames.aligned(curves, points).reindex(columns=pd.Index(self.ids, name="run_id"))
 
-    def groups(self, by: str | Sequence[str] | None = None) -> dict[str, "Runs"]:
+    def groups(self, by: str | Sequence[str] | None = None) -> dict[str, Runs]:
         """The runs by the values of these settings, or else by everything but the seed."""
         flats = {run.id: configs.flattened(run.config) for run in self.summaries()}
         return {label: self.with_ids(ids) for label, ids in configs.grouped(flats, by).items()}
@@ -112,7 +112,7 @@ class Runs(Sequence[Run]):
         metric: str | Sequence[str] = "eval/return",
         by: str | Sequence[str] | None = None,
         points: int = 200,
-    ) -> "Figure":
+    ) -> Figure:
         """Each group's mean curve with its 95% band, in a panel per metric and environment."""
         from analysis.plots import learning_curves
 
@@ -133,8 +133,8 @@ class Runs(Sequence[Run]):
     @overload
     def __getitem__(self, position: int) -> Run: ...
     @overload
-    def __getitem__(self, position: slice) -> "Runs": ...
-    def __getitem__(self, position: int | slice) -> "Run | Runs":
+    def __getitem__(self, position: slice) -> Runs: ...
+    def __getitem__(self, position: int | slice) -> Run | Runs:
         if isinstance(position, slice):
             return self.with_ids(self.ids[position])
         for run in self.with_ids([self.ids[position]]):

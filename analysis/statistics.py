@@ -7,7 +7,7 @@ to sequences. Across environments, they should be on one scale.
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from scipy import signal, stats
 from analysis.intervals import Estimate
 from experiment.errors import InputError
 
-Scores: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
-Floats: TypeAlias = NDArray[np.float64]
+type Scores = ArrayLike | Mapping[Any, ArrayLike]
+type Floats = NDArray[np.float64]
 MAX_PAIRS = 25_000_000
 _EXACT_PAIRS = 2_500
 _RESAMPLES = 2_000

@@ -23,7 +23,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def overview(sweep: "Sweep") -> Figure:
+def overview(sweep: Sweep) -> Figure:
     if not sweep.best:
         raise InputError(f"The sweep {sweep.name} has no scored trial yet.")
     importances = sweep.importances()
@@ -43,7 +43,7 @@ def overview(sweep: "Sweep") -> Figure:
     return figure
 
 
-def _history(axes: Axes, sweep: "Sweep") -> None:
+def _history(axes: Axes, sweep: Sweep) -> None:
     numbers = [each.number for each in sweep.trials]
     _scores(axes, sweep, numbers)
     scores = np.array([each.score for each in sweep.trials], float)
@@ -58,7 +58,7 @@ def _history(axes: Axes, sweep: "Sweep") -> None:
     axes.legend(fontsize="small", framealpha=0.6).set_in_layout(False)
 
 
-def _scores(axes: Axes, sweep: "Sweep", positions: Sequence[float]) -> None:
+def _scores(axes: Axes, sweep: Sweep, positions: Sequence[float]) -> None:
     for state, style in _STYLES.items():
         pairs = zip(positions, sweep.trials, strict=True)
         if points := [(x, trial.last_seen) for x, trial in pairs if trial.state == state]:

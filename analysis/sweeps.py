@@ -22,7 +22,7 @@ _MOST_LEVELS = 6
 _BEST_SHARE = 0.25
 
 
-def load_sweep(name: str | None = None, url: str | None = None) -> "Sweep":
+def load_sweep(name: str | None = None, url: str | None = None) -> Sweep:
     """The sweep of this name, or the newest."""
     store = shared_store(url)
     return Sweep(store, sweeps.find(store, name))
@@ -130,7 +130,7 @@ class Sweep:
         found = optuna.importance.get_param_importances(study, evaluator=evaluator)
         return {name: float(share) for name, share in found.items()}
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The scores in order and against each parameter, and the importances."""
         from analysis.sweep_plots import overview
 

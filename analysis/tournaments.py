@@ -34,7 +34,7 @@ class Tournament(NamedTuple):
         played: Mapping[tuple[int, int], Match],
         *,
         has_stakes: bool,
-    ) -> "Tournament":
+    ) -> Tournament:
         """Without `columns`, the rows have met each other, once for each pair."""
         payoffs = np.zeros((len(rows), len(columns or rows)))
         for cell, match in played.items():
@@ -60,7 +60,7 @@ class Tournament(NamedTuple):
             value,
         )
 
-    def plot(self, title: str, meaning: str) -> "Figure":
+    def plot(self, title: str, meaning: str) -> Figure:
         from analysis.plots import NotebookFigure, plain_text
 
         payoffs = np.array(self.payoffs)

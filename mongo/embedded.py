@@ -112,7 +112,7 @@ class EmbeddedServer:
     def _read_notes(self) -> _Notes:
         try:
             return _Notes(**json.loads(self._notes_file.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+        except FileNotFoundError, ValueError, TypeError:
             if (self.data / "WiredTiger").exists():
                 raise ServiceError(
                     f"{self._notes_file}, which holds the database's password, is missing or "

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, NamedTuple
 
 from bson import ObjectId
 from pymongo import ReplaceOne
@@ -19,7 +19,7 @@ from pymongo import ReplaceOne
 from experiment.errors import ServiceError
 from mongo.store import Document, Store, operation
 
-FileId: TypeAlias = ObjectId
+type FileId = ObjectId
 _CHUNK_BYTES = 255 * 1024
 _CHUNKS_PER_WRITE = 32
 _FILES_PER_READ = 5_000
@@ -41,7 +41,7 @@ class Upload(NamedTuple):
     """Put on every chunk too, so that the remains of a broken upload can be found."""
 
     @classmethod
-    def of(cls, file: File, tags: Document | None = None) -> "Upload":
+    def of(cls, file: File, tags: Document | None = None) -> Upload:
         optional = {"contentType": file.content_type, "metadata": file.metadata}
         header = {name: value for name, value in optional.items() if value is not None}
         return cls({"filename": file.name, **header}, io.BytesIO(file.data), tags or {})

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from numbers import Real
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from mongo import raw_arrays, series
 from mongo.series import TIME_TYPE, Points, SeriesKey
 from mongo.store import Document, Store, operation
 
-RunMetrics: TypeAlias = dict[str, Points]
+type RunMetrics = dict[str, Points]
 
 
 @operation

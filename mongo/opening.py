@@ -1,14 +1,10 @@
 """Opening the database, and the runs that a user has named."""
 
-from typing import TypeVar
-
 from experiment import folders
 from experiment.errors import InputError
 from mongo import reading
 from mongo.reading import Summary
 from mongo.store import Store, is_untouched, shared_store
-
-_Selector = TypeVar("_Selector")
 
 
 def open_store(url: str | None) -> Store:
@@ -31,7 +27,7 @@ def open_runs(url: str | None, selector: str | None) -> tuple[Store, list[Summar
     raise InputError(f"No run matches {selector}." if selector else "There are no runs yet.")
 
 
-def trained(selector: _Selector) -> _Selector | str:
+def trained[Selector](selector: Selector) -> Selector | str:
     """For whatever needs a policy, `latest` passes over matches, which have no steps."""
     return "latest,steps>0" if str(selector).strip().lower() == "latest" else selector
 

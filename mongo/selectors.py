@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from experiment.errors import InputError, suggestion
 from mongo.store import Document
 
-Selector: TypeAlias = str | int | Iterable[int] | None
+type Selector = str | int | Iterable[int] | None
 
 MAX_LENGTH = 100_000
 _IDS = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")

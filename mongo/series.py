@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ _CHUNK_POINTS = 100_000
 _CHUNKS_PER_READ = 1_000
 _NARROW_TYPE = np.dtype("<f4")
 
-SeriesKey: TypeAlias = tuple[int, str]
+type SeriesKey = tuple[int, str]
 """A run's id and a metric's name."""
 
 
@@ -41,12 +41,12 @@ class Points(NamedTuple):
     timestamps: NDArray[np.datetime64]
 
     @classmethod
-    def now(cls, step: int, value: float) -> "Points":
+    def now(cls, step: int, value: float) -> Points:
         at = np.array([int(1000 * time.time())], TIME_TYPE)
         return cls(np.array([step], STEP_TYPE), np.array([value], VALUE_TYPE), at)
 
     @classmethod
-    def joined(cls, parts: Sequence["Points"]) -> "Points":
+    def joined(cls, parts: Sequence[Points]) -> Points:
         if len(parts) == 1:
             return parts[0]
         return cls(*map(np.concatenate, zip(_NO_POINTS, *parts, strict=True)))
@@ -55,7 +55,7 @@ class Points(NamedTuple):
     def size(self) -> int:
         return len(self.steps)
 
-    def at(self, rows: slice | NDArray[Any]) -> "Points":
+    def at(self, rows: slice | NDArray[Any]) -> Points:
         timestamps = self.timestamps[rows] if self.timestamps.size else self.timestamps
         return Points(self.steps[rows], self.values[rows], timestamps)
 

@@ -47,7 +47,7 @@ class Spool:
         self._views_due = 0.0
 
     @classmethod
-    def create(cls, destination: str) -> "Spool":
+    def create(cls, destination: str) -> Spool:
         """An empty spool for the database that `Store.identity` calls `destination`."""
         folders.make_private(folders.unsent())
         spool = cls(folders.unsent() / f"{time.time_ns()}-{secrets.token_hex(4)}")
@@ -57,7 +57,7 @@ class Spool:
         return spool
 
     @classmethod
-    def abandoned(cls) -> Iterator["Spool"]:
+    def abandoned(cls) -> Iterator[Spool]:
         """The spools of processes that have ended, oldest first. Close each after use."""
         for folder in sorted(folders.unsent().glob("*/")):
             with suppress(Timeout):

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Concatenate
 
 from pymongo import MongoClient
 from pymongo.database import Database
@@ -15,9 +15,7 @@ from experiment import folders
 from experiment.errors import InputError, ServiceError
 from mongo.embedded import EmbeddedServer
 
-Document: TypeAlias = dict[str, Any]
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+type Document = dict[str, Any]
 
 URL_VARIABLE = "ROLLBOOK_MONGO_URL"
 _SACRED_ADDRESS = re.compile(r"(?:(?P<server>[\w.-]+:\d{1,5}):)?(?P<name>[\w-]+)")
@@ -92,13 +90,13 @@ def _store_for(url: str | None, _home: Path) -> Store:
     return Store(url)
 
 
-def operation(
-    function: Callable[Concatenate[Store, _Arguments], _Result],
-) -> Callable[Concatenate[Store, _Arguments], _Result]:
+def operation[**Arguments, Result](
+    function: Callable[Concatenate[Store, Arguments], Result],
+) -> Callable[Concatenate[Store, Arguments], Result]:
     """Mark a function that is safe to repeat, and give its failures a plain message."""
 
     @functools.wraps(function)
-    def guarded(store: Store, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def guarded(store: Store, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         try:
             try:
                 return function(store, *args, **kwargs)

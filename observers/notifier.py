@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 10.0
 _log = logging.getLogger("rollbook")
 
 
-def notifier(config: Document) -> Callable[[int], "Notifier"] | None:
+def notifier(config: Document) -> Callable[[int], Notifier] | None:
     """Check the addresses in the environment. The result takes the steps of one iteration."""
     if config["notify"]["every"] and not os.environ.get(NOTIFY_VARIABLE, "").strip():
         _log.warning("notify.every has no effect, because %s is not set.", NOTIFY_VARIABLE)

@@ -44,7 +44,7 @@ class Done(NamedTuple):
 class BatchJob:
     name: str
     args: Namespace
-    earlier: dict[str, "BatchJob"]
+    earlier: dict[str, BatchJob]
     checker: Standby
     run_ids: list[int] = field(default_factory=list)
     """Once it has run: the runs that its name stands for."""

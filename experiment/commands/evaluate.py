@@ -94,7 +94,7 @@ def print_result(result: dict[str, Any]) -> None:
     )
 
 
-def _film(policy: "Policy", path: Path, seed: int) -> bytes:
+def _film(policy: Policy, path: Path, seed: int) -> bytes:
     from experiment.policy.video import film
 
     with tempfile.TemporaryDirectory() as folder:
@@ -104,7 +104,7 @@ def _film(policy: "Policy", path: Path, seed: int) -> bytes:
     return data
 
 
-def _measured(policy: "Policy", count: int) -> dict[str, Any]:
+def _measured(policy: Policy, count: int) -> dict[str, Any]:
     import numpy as np
 
     from analysis.intervals import mean_interval
@@ -112,7 +112,7 @@ def _measured(policy: "Policy", count: int) -> dict[str, Any]:
     sizes = [min(_EPISODES_AT_ONCE, count - done) for done in range(0, count, _EPISODES_AT_ONCE)]
     played = [policy.play(size) for size in sizes]
     cut_off, returns, lengths = (
-        np.concatenate([each[n] for each in played]).astype(float) for n in range(3)
+        np.concatenate([np.asarray(each[n], float) for each in played]) for n in range(3)
     )
     std = returns.std(ddof=1) if count > 1 else np.nan
     own_sums = {

@@ -58,7 +58,7 @@ def _progress(text: str) -> None:
         print(text, end="", file=sys.stderr, flush=True)
 
 
-def _print(result: "Reproduction") -> None:
+def _print(result: Reproduction) -> None:
     if difference := result.first_difference:
         say(f"Run {result.id} differs first at step {difference.step:,}, in {difference.metric}.")
         if difference[2:] != (None, None):

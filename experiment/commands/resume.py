@@ -58,7 +58,7 @@ def run(args: Namespace) -> int:
     return worst
 
 
-def _runs_stored_code(party: "Party", args: Namespace) -> bool:
+def _runs_stored_code(party: Party, args: Namespace) -> bool:
     name = f"run {id_ranges(run.summary.id for run in party.runs)}"
     if not args.yes and any(run.past and run.past.imported for run in party.runs):
         risk = f"Resuming {name}, which was imported, runs the code that its record names."

@@ -77,7 +77,7 @@ def overrides_of(words: list[str]) -> dict[str, Any]:
     return values_of(user_layers(after_with(words)))
 
 
-def load_runs(url: str | None, *selectors: str) -> "Runs":
+def load_runs(url: str | None, *selectors: str) -> Runs:
     """The runs that match any of the selectors, or all."""
     from analysis.runs import Runs
     from mongo.opening import open_runs

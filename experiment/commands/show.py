@@ -127,7 +127,7 @@ def _facts(run: Summary, details: Details) -> dict[str, Any]:
     }
 
 
-def _print_curve(series: "RunMetrics", chosen: str | None) -> None:
+def _print_curve(series: RunMetrics, chosen: str | None) -> None:
     from experiment.commands.chart import chart
 
     numeric = [name for name, points in series.items() if points.values.dtype != object]

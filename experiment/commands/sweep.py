@@ -95,7 +95,7 @@ def requested(args: Namespace) -> Iterator[Request]:
         yield Request(wanted, name, base, subject, len(wanted.seeds or seeds_of(example)))
 
 
-def searched(args: Namespace) -> "Ending":
+def searched(args: Namespace) -> Ending:
     with ExitStack() as stack:
         wanted, name, base, subject, seeds = stack.enter_context(requested(args))
         cap, outside = args.trials or wanted.run_cap, wanted.is_outside

@@ -22,7 +22,7 @@ class Ancestry(NamedTuple):
     """Of a population, as the user has given them."""
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Ancestry":
+    def of(cls, settings: Mapping[str, Any]) -> Ancestry:
         """`settings` are flat, and not yet checked."""
         return cls(
             settings.get("warm_start.run") is not None and not is_population(settings),

@@ -75,12 +75,12 @@ class Design:
     net: NetConfig
 
     @classmethod
-    def of(cls, source: Mapping[str, Any]) -> "Design":
+    def of(cls, source: Mapping[str, Any]) -> Design:
         """From the record of a policy."""
         try:
             algo = agents.algo_config(source["algo"]["name"]).model_validate(source["algo"])
             return cls(algo, NetConfig.model_validate(source["net"]))
-        except (KeyError, TypeError, ValidationError):
+        except KeyError, TypeError, ValidationError:
             raise InputError(
                 "A policy's source is filled in from its run, and not by hand."
             ) from None

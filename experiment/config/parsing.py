@@ -29,7 +29,7 @@ def parse_value(text: str) -> Any:
             return _literal(ast.parse(text, mode="eval").body)
     except InputError:
         raise
-    except (_NotALiteralError, SyntaxError, ValueError, MemoryError, RecursionError):
+    except _NotALiteralError, SyntaxError, ValueError, MemoryError, RecursionError:
         return text
 
 

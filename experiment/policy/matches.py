@@ -75,7 +75,7 @@ class Referee:
     def _check(self, played: Played) -> None:
         if played.illegal.any():
             raise InputError("A player has made an illegal move. `check` tests an agent's masks.")
-        if played.going.any() or not np.isfinite(played.score).all():
+        if played.going.any() or not np.isfinite(np.asarray(played.score)).all():
             raise InputError(f"A game had no finite result after {match.MAX_MOVES:,} moves.")
 
     def replay_suffixes(self) -> tuple[str, ...]:

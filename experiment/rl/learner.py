@@ -1,13 +1,12 @@
 """The one interface between the training loop and everything that learns."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 from jax import Array
 
-PyTree: TypeAlias = Any
-State = TypeVar("State")
+type PyTree = Any
 
 
 class Mean(NamedTuple):
@@ -17,12 +16,12 @@ class Mean(NamedTuple):
     samples: Array
 
     @classmethod
-    def of(cls, value: "Array | Mean") -> "Mean":
+    def of(cls, value: Array | Mean) -> Mean:
         """A plain metric counts once."""
         return value if isinstance(value, Mean) else cls(value, jnp.ones_like(value))
 
 
-Metrics: TypeAlias = dict[str, Array | Mean]
+type Metrics = dict[str, Array | Mean]
 
 
 class Tick(NamedTuple):
@@ -44,7 +43,7 @@ class Host(Protocol):
         """End any processes."""
 
 
-class Learner(Protocol[State]):
+class Learner[State](Protocol):
     """One seed and one iteration, as pure functions of a pytree.
 
     One that is spread over devices also has `placement(state)`, which gives each array's sharding.

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
@@ -11,7 +11,7 @@ from experiment.rl.parts.schedules import Schedule, looks_like_schedule, parse_s
 
 FLOAT32_MAX = 3.4e38
 
-Hyper: TypeAlias = float | Schedule
+type Hyper = float | Schedule
 """A hyperparameter that is an input of the compiled program, so it can follow a schedule."""
 
 

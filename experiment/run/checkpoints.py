@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from experiment.rl.names import under
 
 FORMAT = 1
 LAST_POLICY, INITIAL_POLICY = "policy.npz", "initial_policy.npz"
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 
 class Best(NamedTuple):

@@ -15,8 +15,12 @@ from experiment.run.messages import Crashed, Ended, Idle, Job, Stop
 from experiment.run.orders import Orders
 
 _PR_SET_PDEATHSIG = 1
-# Lets XLA compile a whole rollout as one kernel. It cannot be set for one program alone.
-_XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
+_XLA_FLAGS = (
+    # Lets XLA compile a whole rollout as one kernel. It cannot be set for one program alone.
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000 "
+    # Otherwise a GPU sums in any order, and a resumed run would not have the same bits.
+    "--xla_gpu_deterministic_ops=true"
+)
 
 
 def main(descriptor: int, started: float) -> None:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,7 @@ class Save(NamedTuple):
     snapshot: Snapshot
 
 
-Report: TypeAlias = Progress | Info | Keep | Save | Ended
+type Report = Progress | Info | Keep | Save | Ended
 
 
 @dataclass(frozen=True)

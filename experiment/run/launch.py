@@ -43,8 +43,8 @@ class Options:
 class Continuation:
     """Stored runs to go on with. Their checkpoints are in the spool's folder."""
 
-    spool: "Spool"
-    pasts: Mapping[int, "Past"]
+    spool: Spool
+    pasts: Mapping[int, Past]
     saved: Mapping[int, Saved]
     place: Place
     notes: list[str] = field(default_factory=list)

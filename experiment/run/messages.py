@@ -5,7 +5,7 @@ default, and rename nothing.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -152,8 +152,8 @@ class Restarted:
     exit_code: int
 
 
-Order: TypeAlias = Go | Stop
-Event: TypeAlias = (
+type Order = Go | Stop
+type Event = (
     Accepted
     | Ready
     | Progress

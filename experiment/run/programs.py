@@ -5,7 +5,7 @@ Flat lists need no class of the learner's, so a stored program runs without trac
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from experiment.rl.learner import Learner, Mean, Metrics, PyTree, Tick
 
 MAX_CHUNK = 256
 """The most iterations in one call of `advance`."""
-Leaves: TypeAlias = list[Any]
+type Leaves = list[Any]
 _KEY_WORDS = {"threefry2x32": 2, "philox2x32": 1}
 _KEY = ShapeDtypeStruct((2,), np.uint32)
 # XLA leaves AVX-512 unused unless asked.
@@ -146,9 +146,8 @@ class Compiler:
         state = self._init(self._key(key))
         if given:
             own, structure = jax.tree.flatten(self._learner.export(state))
-            state = self._learner.adopt(
-                state, jax.tree.unflatten(structure, map(jnp.where, taken, given, own))
-            )
+            chosen = map(jnp.where, taken, given, own, strict=True)
+            state = self._learner.adopt(state, jax.tree.unflatten(structure, chosen))
         return self._in_place(_flat(state))
 
     def _in_place(self, leaves: Leaves) -> Leaves:

@@ -140,7 +140,7 @@ def _git(root: Path, *arguments: str) -> bytes | None:
     command = ["git", "--no-optional-locks", "-C", str(root), *arguments]
     try:
         return subprocess.run(command, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 
@@ -148,5 +148,5 @@ def version(package: str) -> str | None:
     """The installed version, if there is one."""
     try:
         return metadata.version(package)
-    except (metadata.PackageNotFoundError, ValueError):
+    except metadata.PackageNotFoundError, ValueError:
         return None

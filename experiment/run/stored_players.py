@@ -46,7 +46,7 @@ class StoredPlayer(NamedTuple):
         data = parents.policy_of(self.store, self.run.summary.id, self.which, self.export)
         return checkpoints.load_export(data)
 
-    def snapshots(self) -> list["StoredPlayer"]:
+    def snapshots(self) -> list[StoredPlayer]:
         summary = self.run.summary
         stored = parents.policies_of(self.store, summary.id, self.export)
         return [self._replace(which=x) for x in parents.snapshots_among(stored, summary.env_steps)]

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from experiment.config.layers import RECORD, layer
 from experiment.errors import InputError, StartError
@@ -34,7 +34,6 @@ from experiment.run.processes import Child, Inline, Place, Standby, Trainer
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 60.0
 _START_SECONDS = 900.0
-_Awaited = TypeVar("_Awaited", Accepted, Ready)
 
 
 class Supervisor:
@@ -162,7 +161,7 @@ class Supervisor:
         time.sleep(0.2)  # For the stacks to be written.
         self._trainer.signal(signal.SIGKILL)
 
-    def _until(self, kind: type[_Awaited]) -> _Awaited:
+    def _until[Awaited: (Accepted, Ready)](self, kind: type[Awaited]) -> Awaited:
         while not isinstance(event := self._next(), kind):
             if isinstance(event, Refused):
                 self._is_over = True

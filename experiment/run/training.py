@@ -35,7 +35,7 @@ from observers.sources import Source
 
 def train(
     job: Job, orders: Orders, memory: Memory, on_error: Callable[[Exception], None] | None = None
-) -> Generator[Event, None, None]:
+) -> Generator[Event]:
     """Check the config, compile, wait for `Go`, and train."""
     stage: type[Event] | None = None
     try:
@@ -105,7 +105,7 @@ def _provenance(sources: dict[str, Source], lanes: int) -> tuple[list, list[str]
     )
 
 
-def _reports(cohorts: list[Cohort], workers: int, orders: Orders) -> Generator[Report, None, None]:
+def _reports(cohorts: list[Cohort], workers: int, orders: Orders) -> Generator[Report]:
     """Give the cohorts turns on a pool of threads. XLA releases the GIL while it computes."""
     waiting: SimpleQueue[Iterator[list[Report]] | None] = SimpleQueue()
     done: SimpleQueue[list[Report] | BaseException | None] = SimpleQueue()

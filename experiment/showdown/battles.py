@@ -88,7 +88,7 @@ class Battles:
 
     def step(self, games: Sequence[Battle], actions: Sequence[bytes]) -> None:
         choices = [
-            (game.id, *map(View.choose, game.views, pair))
+            (game.id, *map(View.choose, game.views, pair, strict=True))
             for game, pair in zip(games, actions, strict=True)
         ]
         for game, news in zip(games, self._node.call("choose", choices), strict=True):
@@ -111,6 +111,6 @@ class Battles:
         for n, seat in enumerate(SEATS):
             options[seat] = {"name": seat, "seed": by_seat[n]}
             if self._teams:
-                drawn = words[1 + n, 0] % len(self._teams)
+                drawn = int(words[1 + n, 0]) % len(self._teams)
                 options[seat]["team"] = self._teams[drawn if chosen[n] < 0 else chosen[n]]
         return options

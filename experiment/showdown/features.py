@@ -123,7 +123,7 @@ class Encoder:
         kinds = ("species", "items", "abilities", *["moves"] * SLOTS)
         padded = (*names[:3], *moves, *[None] * (SLOTS - len(moves)))
         row = [
-            *map(self._id, kinds, padded),
+            *map(self._id, kinds, padded, strict=True),
             *(1, status == "FNT", own.level / 100),
             *_marked(_STATUSES, [status]),
             *_marked(_TYPES, own.types),

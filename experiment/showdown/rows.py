@@ -104,7 +104,7 @@ def _parsed(data: bytes) -> tuple[dict[str, Any], list[tuple[str, str]], Any]:
             raise ValueError("A player is missing.")
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except ValueError, KeyError, TypeError, AttributeError, RecursionError:
         raise InputError(
             "It is no JSON with an inputLog, which holds the seeds, the teams and both players' "
             "choices. A public replay's log is not enough."

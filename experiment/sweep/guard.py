@@ -27,7 +27,7 @@ def main(command: list[str]) -> int:
         """Returns whether the group still has a process."""
         try:
             os.killpg(process.pid, number)
-        except (ProcessLookupError, PermissionError):
+        except ProcessLookupError, PermissionError:
             return False
         return True
 

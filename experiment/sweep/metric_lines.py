@@ -36,7 +36,7 @@ class MetricLines:
         try:
             if isinstance(found := json.JSONDecoder(parse_int=float).raw_decode(after)[0], dict):
                 return dict(_flat(found))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
         self.problems[f"no JSON object follows {self._prefix}"] += 1
         # Python prints nan in a way that is no JSON, and no earlier value may stand for it.

@@ -1,7 +1,5 @@
 """Our records beside those of Sacred's own observer."""
 
-import sys
-
 import gridfs
 import numpy as np
 import pytest
@@ -12,8 +10,6 @@ import analysis
 from analysis import notebooks
 from mongo.store import Store
 from observers.recorder import Recorder
-
-
 
 
 def contents(url):

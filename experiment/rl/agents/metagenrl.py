@@ -33,7 +33,7 @@ class MetaState(NamedTuple):
 class MetaAgent:
     """An `Agent`. In a population it only remembers, and the population makes the updates."""
 
-    config: "MetaGenRLConfig"
+    config: MetaGenRLConfig
     td3: TD3
     in_population: bool = False
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +47,7 @@ class Sample(NamedTuple):
     """π/μ, if another policy μ took the step."""
 
 
-Objective: TypeAlias = Callable[[Array, Sample, dict[str, Array]], tuple[Array, Metrics]]
+type Objective = Callable[[Array, Sample, dict[str, Array]], tuple[Array, Metrics]]
 """From the present log-probabilities [B] to what the actor maximises, with any metrics."""
 
 

@@ -37,7 +37,7 @@ class QTableConfig(AgentConfig):
     bins: Whole = Field(8, ge=1, le=10**6)
     """Equal bins for each continuous feature; an unbounded one is first squashed by x/(1+|x|)"""
 
-    def build(self, net: NetConfig, spaces: Spaces) -> "QTable":
+    def build(self, net: NetConfig, spaces: Spaces) -> QTable:
         if net != NetConfig():
             raise InputError("qtable has no network, so net.* cannot be set.")
         known = ObservationSpace() if self.normalise_observations else spaces.observations

@@ -31,7 +31,7 @@ class AutoReset:
         known = getattr(self.env, "observation_space", ObservationSpace())
         return Spaces(self.env.action_space, known)
 
-    def for_evaluation(self, max_steps: int) -> "AutoReset":
+    def for_evaluation(self, max_steps: int) -> AutoReset:
         return replace(self, restarts=False)
 
     def observation_of(self, raw: Any) -> Observation:

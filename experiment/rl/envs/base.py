@@ -7,7 +7,7 @@ only a `Vector`: many copies that restart by themselves.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -91,7 +91,7 @@ class Box:
         return jax.random.uniform(key, (len(obs.features), self.size), minval=-1.0, maxval=1.0)
 
 
-ActionSpace: TypeAlias = Discrete | MultiDiscrete | Box
+type ActionSpace = Discrete | MultiDiscrete | Box
 
 
 def best_legal(scores: Array, legal: Array | None) -> Array:
@@ -173,7 +173,7 @@ class Vector(Protocol):
         The last value is the observation to act on next: a new episode's, where one ended.
         """
 
-    def for_evaluation(self, max_steps: int) -> "Vector":
+    def for_evaluation(self, max_steps: int) -> Vector:
         """The same for a use in which only each copy's first episode matters."""
 
     def observation_of(self, raw: Any) -> Observation:

@@ -179,7 +179,7 @@ class Gymnasium:
         )
         return state, outcome, self._unpacked(seen)
 
-    def for_evaluation(self, max_steps: int) -> "Gymnasium":
+    def for_evaluation(self, max_steps: int) -> Gymnasium:
         return replace(self, evaluation_steps=max_steps, remembered=1)
 
     def observation_of(self, raw: Any) -> Observation:

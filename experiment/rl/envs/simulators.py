@@ -6,7 +6,7 @@ are made again by playing those.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from experiment.rl.envs import gymnasium_spaces
 from experiment.rl.envs.workers import Floats
 
-Maker: TypeAlias = Callable[[], gymnasium.Env]
+type Maker = Callable[[], gymnasium.Env]
 FLAGS = 3
 """A step's row holds reward, terminated and truncated, then metrics, then two observations."""
 

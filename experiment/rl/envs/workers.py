@@ -11,15 +11,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from threading import Lock, Thread
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from experiment.errors import ServiceError, SimulatorError
 
-Floats: TypeAlias = NDArray[np.float32]
-Maker: TypeAlias = Callable[[], Any]
+type Floats = NDArray[np.float32]
+type Maker = Callable[[], Any]
 """Gives an object whose methods return arrays, and whose `forget` frees all that it holds."""
 # A smaller share of a step would not pay for the messages to another process.
 _LEAST_SHARE_SECONDS = 80e-6
@@ -78,7 +78,7 @@ class Worker:
     def answer(self) -> Floats | SimulatorError:
         try:
             return _received(self._connection, self._alert_seconds)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             # Die as we would have with the simulator in this process, and be restarted.
             print(
                 f"A simulator's process ended with status {self._process.wait()}.", file=sys.stderr
@@ -98,7 +98,7 @@ class Team:
         self._members, self._lock = members, Lock()
 
     @classmethod
-    def of(cls, make: Maker, size: int, *, has_own_core: bool = False) -> "Team":
+    def of(cls, make: Maker, size: int, *, has_own_core: bool = False) -> Team:
         """This process is one of the members."""
         others = (Worker(make, has_own_core=has_own_core) for _ in range(size - 1))
         return cls([Local(make), *others])

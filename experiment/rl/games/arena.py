@@ -75,7 +75,7 @@ class Arena:
     """Play one game at each table, without shaping."""
 
     @classmethod
-    def against(cls, game: Game, script: str, seat: int = BOTH) -> "Arena":
+    def against(cls, game: Game, script: str, seat: int = BOTH) -> Arena:
         return cls(game, [Bench(players.scripted(game, script))], np.ones(1), seat)  # type: ignore[arg-type]
 
     @property
@@ -87,7 +87,7 @@ class Arena:
     def hosts(self) -> Sequence[Host]:
         return self.game.hosts
 
-    def for_evaluation(self, max_steps: int) -> "Arena":
+    def for_evaluation(self, max_steps: int) -> Arena:
         return replace(self, evaluates=True)
 
     def observation_of(self, raw: Any) -> Observation:

@@ -1,7 +1,7 @@
 """What a two-player, zero-sum game is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 from jax import Array
@@ -9,7 +9,7 @@ from jax import Array
 from experiment.rl.envs.base import ActionSpace, Observation
 from experiment.rl.learner import Host, Metrics, PyTree
 
-Script: TypeAlias = Callable[[Array, PyTree, Array], Array]
+type Script = Callable[[Array, PyTree, Array], Array]
 """From a key, a state and a seat to an action."""
 
 

@@ -31,12 +31,12 @@ def situations() -> Observation:
 def exploitability(bets: Array) -> Array:
     """The mean over both seats of what a best response wins in a game, given `bets` [12]."""
     opens, stabs, calls, calls_late = (each[None] for each in bets.reshape(4, 3))
-    cards = np.arange(3)
+    cards = jnp.arange(3.0)
     # Rows are the responder's card, and columns the policy's.
-    showdown = np.sign(cards[:, None] - cards[None]).astype(np.float32)
+    showdown = jnp.sign(cards[:, None] - cards[None])
 
     def worth(payoff: Array) -> Array:
-        return (np.abs(showdown) / 6 * payoff).sum(1)
+        return (abs(showdown) / 6 * payoff).sum(1)
 
     def facing(bet: Array) -> Array:
         return jnp.maximum(worth(2 * showdown * bet), worth(-bet))

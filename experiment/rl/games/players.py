@@ -1,7 +1,6 @@
 """Scripts and networks in one form, which moves in a batch of games."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ from experiment.rl.games.base import Game, Result
 from experiment.rl.learner import PyTree
 from experiment.rl.parts.actor import Actor
 
-Move: TypeAlias = Callable[[PyTree, Array, PyTree, Array], Array]
+type Move = Callable[[PyTree, Array, PyTree, Array], Array]
 """From weights, a key, N states and the player's seat in each, to N actions."""
 
 

@@ -21,18 +21,18 @@ class Trained(NamedTuple):
     optimiser: optax.OptState
 
     @classmethod
-    def of(cls, params: PyTree) -> "Trained":
+    def of(cls, params: PyTree) -> Trained:
         return cls(params, _ADAM.init(ravel_pytree(params)[0]))
 
     def descended(
         self, loss: Callable[[PyTree], tuple[Array, Any]], lr: Array, max_norm: Array | None = None
-    ) -> tuple["Trained", Any, Array]:
+    ) -> tuple[Trained, Any, Array]:
         """One step down `loss`. Also returns its second value, and the gradient's norm."""
         grads, extra = jax.grad(loss, has_aux=True)(self.params)
         flat, norm = clipped(grads, max_norm)
         return self.stepped(flat, lr), extra, norm
 
-    def stepped(self, flat_grads: Array, lr: Array) -> "Trained":
+    def stepped(self, flat_grads: Array, lr: Array) -> Trained:
         direction, optimiser = _ADAM.update(flat_grads, self.optimiser)
         unflatten = ravel_pytree(self.params)[1]
         return Trained(optax.apply_updates(self.params, unflatten(-lr * direction)), optimiser)

@@ -24,7 +24,7 @@ class Categorical(NamedTuple):
     logits: Array
 
     @classmethod
-    def masked(cls, logits: Array, legal: Array | None) -> "Categorical":
+    def masked(cls, logits: Array, legal: Array | None) -> Categorical:
         """The distribution in which only actions marked in `legal` [..., A] can occur."""
         return cls(logits if legal is None else jnp.where(legal, logits, _ILLEGAL_LOGIT))
 
@@ -49,7 +49,7 @@ class Choices(NamedTuple):
     each: Categorical
 
     @classmethod
-    def of(cls, outputs: Array, space: MultiDiscrete) -> "Choices":
+    def of(cls, outputs: Array, space: MultiDiscrete) -> Choices:
         logits = outputs.reshape(len(outputs), len(space.sizes), -1)
         exists = np.arange(max(space.sizes)) < np.array(space.sizes)[None, :, None]
         return cls(Categorical.masked(logits, jnp.asarray(exists)))

@@ -18,7 +18,7 @@ class Exploration(NamedTuple):
     @classmethod
     def drawn(
         cls, key: Array, epsilon: Array, batch_shape: tuple[int, ...], actions: int
-    ) -> "Exploration":
+    ) -> Exploration:
         draws = jax.random.uniform(key, (*batch_shape, 1 + actions))
         return cls(draws[..., 0] < epsilon, draws[..., 1:])
 

@@ -47,13 +47,13 @@ class NetConfig(Settings):
             raise ValueError("must be mlp, cnn, battle, or a Flax module as file.py:Name")
         return kind if ":" in kind else kind.lower()
 
-    def with_torso(self, torso: Callable[[], nn.Module]) -> "NetConfig":
+    def with_torso(self, torso: Callable[[], nn.Module]) -> NetConfig:
         """A copy whose networks begin with the user's module, once that has been loaded."""
         copy = self.model_copy()
         copy._torso = torso
         return copy
 
-    def with_whole(self, network: Callable[..., nn.Module]) -> "NetConfig":
+    def with_whole(self, network: Callable[..., nn.Module]) -> NetConfig:
         """A copy whose networks are this module, which has the fields of `Network`."""
         copy = self.model_copy()
         copy._whole = network

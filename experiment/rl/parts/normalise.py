@@ -20,11 +20,11 @@ class Moments(NamedTuple):
     samples: Array
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...]) -> "Moments":
+    def empty(cls, shape: tuple[int, ...]) -> Moments:
         """Moments of no samples, which leave values as they are."""
         return cls(jnp.zeros(shape), jnp.ones(shape), jnp.zeros(()))
 
-    def including(self, batch: Array) -> "Moments":
+    def including(self, batch: Array) -> Moments:
         """Add samples [B, ...] with the pairwise update of Chan, Golub and LeVeque."""
         samples = self.samples + len(batch)
         new, old = len(batch) / samples, self.samples / samples

@@ -15,14 +15,14 @@ class Priorities(NamedTuple):
     highest: Array
 
     @classmethod
-    def empty(cls, size: int) -> "Priorities":
+    def empty(cls, size: int) -> Priorities:
         levels: list[Array] = []
         while not levels or size > 1:
             size = -(-size // _FANOUT)
             levels.append(jnp.zeros((size, _FANOUT)))
         return cls(tuple(levels), jnp.ones(()))
 
-    def set(self, places: Array, priorities: Array) -> "Priorities":
+    def set(self, places: Array, priorities: Array) -> Priorities:
         """Sums are made anew from their parts, so that rounding errors do not build up."""
         levels, values = [], jnp.broadcast_to(priorities, places.shape)
         for level in self.levels:

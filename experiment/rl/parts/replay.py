@@ -48,7 +48,7 @@ class Replay(NamedTuple):
     """One step, which gives a row its structure."""
 
     @classmethod
-    def empty(cls, size: int, obs: Observation, action: Array) -> "Replay":
+    def empty(cls, size: int, obs: Observation, action: Array) -> Replay:
         """Room for at least `size` steps, given a batch of N observations and actions."""
         num_envs = len(action)
         obs, action = jax.tree.map(lambda x: jnp.zeros_like(x[0]), (obs, action))
@@ -57,7 +57,7 @@ class Replay(NamedTuple):
         rows = jnp.zeros((-(-size // num_envs) * num_envs, ravel_pytree(example)[0].size))
         return cls(rows, jnp.int32(0), jnp.int32(0), example)
 
-    def added(self, rollout: Rollout) -> tuple["Replay", Array]:
+    def added(self, rollout: Rollout) -> tuple[Replay, Array]:
         """Also returns the rows that were written."""
         outcome = rollout.outcome
         steps = Step(

@@ -75,7 +75,7 @@ def _from_text(text: str) -> tuple[str, list[Any]]:
     kind = _kind(name.strip())
     try:
         return kind, ast.literal_eval(f"[{arguments}]")
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+    except SyntaxError, ValueError, TypeError, MemoryError, RecursionError:
         raise ValueError("must have plain numbers between its brackets") from None
 
 

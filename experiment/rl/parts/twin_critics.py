@@ -16,13 +16,13 @@ class Twins(NamedTuple):
     target: PyTree
 
     @classmethod
-    def of(cls, params: PyTree) -> "Twins":
+    def of(cls, params: PyTree) -> Twins:
         """`params` has the entries `first` and `second`."""
         return cls(Trained.of(params), params)
 
     def regressed(
         self, value: Callable[[PyTree], Array], target: Array, importance: Array, lr: Array
-    ) -> tuple["Twins", Array, Metrics]:
+    ) -> tuple[Twins, Array, Metrics]:
         """Move both critics' `value` [B] towards `target`. Also returns the mean size of errors."""
 
         def loss(params: PyTree) -> tuple[Array, tuple[Array, Array]]:
@@ -38,7 +38,7 @@ class Twins(NamedTuple):
             {"loss/value": total, "train/value": values.mean()},
         )
 
-    def followed(self, tau: Array) -> "Twins":
+    def followed(self, tau: Array) -> Twins:
         return self._replace(target=optax.incremental_update(self.trained.params, self.target, tau))
 
 
