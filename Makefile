@@ -1,4 +1,4 @@
-# Ray, orjson and OpenSpiel have no builds for Python 3.15 yet. `make run` needs none of them.
+# gymnax, Ray, orjson and OpenSpiel have no builds for Python 3.15 yet.
 PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt
@@ -47,7 +47,7 @@ pins:
 		--extra box2d --extra dev --extra mujoco --extra video --extra notebook --extra notify --extra parquet --extra ray --extra showdown --no-annotate --no-header --quiet -o pins.txt
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "Rollbook needs Python 3.14 or later. Name one with: make run PYTHON=/path/to/python")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14) and "Rollbook needs Python 3.14. Name one with: make run PYTHON=/path/to/python")'
 	$(PYTHON) -m venv .venv
 
 .venv/core: setup.cfg pins.txt | $(BIN)/python

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sacred.observers import RunObserver
-
 from mongo.files import File
 from mongo.records import Checkpoint, Ending
 from mongo.series import Points
+
+from sacred.observers import RunObserver
 
 
 class SeedObserver(RunObserver):

@@ -11,8 +11,6 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from sacred.dependencies import get_digest
-from sacred.serializer import flatten
 
 from experiment.errors import InputError
 from mongo.files import File
@@ -25,6 +23,9 @@ from observers.base import SeedObserver
 from observers.courier import Courier
 from observers.secrets import Redactor
 from observers.transcript import Transcript, tidy
+
+from sacred.dependencies import get_digest
+from sacred.serializer import flatten
 
 PATIENCE_SECONDS = 20.0
 """How long the end of a launch waits for the database to take its next batch."""

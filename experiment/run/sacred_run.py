@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from sacred import SETTINGS, Experiment, host_info_gatherer
-from sacred.observers import RunObserver
-
 from experiment.run.launch import Options
 from experiment.run.provenance import Provenance
 from mongo.store import Document
+
+from sacred import SETTINGS, Experiment, host_info_gatherer
+from sacred.observers import RunObserver
 
 _MAX_BEAT_SECONDS = 3.0
 # Sacred's own discovery misses indirect imports, and cannot see into the training process.

@@ -112,7 +112,7 @@ def work(user):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--python", default="3.15")
+    parser.add_argument("--python", default=(ROOT / ".python-version").read_text().strip())
     parser.add_argument("--source", choices=("wheel", "git"), default="wheel")
     parser.add_argument("--latest", action="store_true", help="ignore pins.txt")
     args = parser.parse_args()

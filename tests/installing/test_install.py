@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-SLOW = ("--python=3.14", "--python=3.14 --source=git", "--source=git --latest")
+SLOW = ("--source=git", "--latest")
 
 
 @pytest.mark.parametrize("options", ["", *(pytest.param(x, marks=pytest.mark.slow) for x in SLOW)])

@@ -3,13 +3,14 @@
 import gridfs
 import numpy as np
 import pytest
-from sacred import Experiment
 from support.cli import TINY, train
 
 import analysis
 from analysis import notebooks
 from mongo.store import Store
 from observers.recorder import Recorder
+
+from sacred import Experiment
 
 
 def contents(url):

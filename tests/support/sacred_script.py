@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 from pymongo import MongoClient
-from sacred import Experiment
-from sacred.observers import MongoObserver
 
 from mongo.store import Store
 from observers.recorder import Recorder
+
+from sacred import Experiment
+from sacred.observers import MongoObserver
 
 ex = Experiment("plain", save_git_info=False)
 ex.add_config(lr=0.1, shape=(2, 3), seed=7, outcome="ok")
