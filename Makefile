@@ -6,6 +6,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 EDITABLE := --config-settings editable_mode=compat --editable
 # Many containers set this, and every process would then compile its sources anew.
 unexport PYTHONDONTWRITEBYTECODE
+# Tests often wait for a server or a time-out, so even two cores keep three workers busy.
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 HAS_BROWSER := command -v chromium >/dev/null || command -v google-chrome >/dev/null
 
 .PHONY: run test test-slow lint chromium bench docs pins
@@ -18,10 +20,10 @@ run: .venv/core
 test:
 	@$(MAKE) --no-print-directory -j2 lint chromium
 	@$(HAS_BROWSER) || $(BIN)/playwright install --only-shell chromium
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(PYTEST)
 
 test-slow: .venv/dev
-	$(BIN)/pytest -n auto --maxprocesses 4 -m slow
+	$(PYTEST) -m slow
 
 chromium:
 	@$(HAS_BROWSER) || [ "$$(id -u)" != 0 ] || ! grep -qs '^ID=debian' /etc/os-release \

@@ -1,5 +1,6 @@
 """Every test has an empty database on a real mongod, and a home and working folder of its own."""
 
+import gc
 import os
 import secrets
 import shutil
@@ -29,8 +30,11 @@ settings.load_profile("quick")
 # Most tests train for a moment, and would spend their time on optimising the programs.
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    "--xla_cpu_parallel_codegen_split_count=1"
+    "--xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true"
 )
+# Tracing makes many objects, and each full collection walks all that pytest and JAX have imported.
+gc.set_threshold(100_000)
 # Under nohup, or in a script's background, launches would inherit that these are ignored.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)

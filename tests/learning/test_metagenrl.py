@@ -166,6 +166,7 @@ def test_a_population_resumes_is_restored_and_hands_on_its_objective(store):
     assert "holds no population" in refused("with", *POPULATION, f"warm_start={test}")
 
 
+@pytest.mark.slow
 def test_one_device_and_two_agree_also_with_a_python_simulator(store):
     settings = (*SMALL, "algo.envs=[gymnasium/Pendulum-v1]", "algo.agents=4", "steps=60")
     flags = os.environ["XLA_FLAGS"] + " --xla_force_host_platform_device_count=2"

@@ -62,6 +62,7 @@ def test_a_run_outlives_its_simulator_and_resumes_exactly(db):
     assert bits(1) == bits(2)
 
 
+@pytest.mark.slow
 def test_a_trained_policy_climbs_a_ladder(db):
     shutil.copy(TEAMS, "mine.txt")
     call("with", *SMALL, "steps=640")

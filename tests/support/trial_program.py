@@ -14,7 +14,8 @@ draw = random.Random(f"{x} {os.environ['ROLLBOOK_SEED']}").gauss(0, 1)
 score = draw if "noise" in given else float("nan") if mode == "nan" else x
 for step in range(0 if mode == "silent" else int(given.get("reports", 1))):
     print("ROLLBOOK_METRICS:", json.dumps({"score": score, "step": 10 * step}))
-    time.sleep(float(given.get("pause", 0)))
+    stalls = step == 10 and x < float(given.get("stalls_below", "-inf"))
+    time.sleep(60 if stalls else float(given.get("pause", 0)))
 if mode in ("null", "bare"):
     print('ROLLBOOK_METRICS: {"score": %s}' % ("null" if mode == "null" else "nan"))
 if mode == "hang" and not os.path.exists("go-on"):

@@ -90,7 +90,8 @@ def test_the_goal_is_to_minimise_by_default_and_a_target_ends_the_search(store):
 def test_a_poor_trial_is_stopped_across_its_seeds_and_analysis_loads_the_sweep(store):
     rule = {"type": "hyperband", "min_iter": 2, "eta": 2}
     file = outside(parameters=values(x=[5, 1, 6, 2], idle=["$a$"]), early_terminate=rule)
-    result = sweep(file, *CHEAP, "with", "seeds=2", "reports=20", "pause=0.08")
+    # Otherwise one seed of a poor trial could end before the other has reported.
+    result = sweep(file, *CHEAP, "with", "seeds=2", "reports=20", "pause=0.02", "stalls_below=3")
     assert states(result) == ["COMPLETED", "PRUNED"] * 2
     found = analysis.load_sweep("s")
     table = found.table()

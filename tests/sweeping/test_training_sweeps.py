@@ -72,6 +72,7 @@ def batch(**commands):
     return "batch", "b.json", "--json"
 
 
+@pytest.mark.slow
 def test_a_batch_runs_in_order_and_a_rerun_does_only_what_is_left(store, db):
     short = shlex.join(SHORT)
     words = batch(
