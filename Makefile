@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 HAS_BROWSER := command -v chromium >/dev/null || command -v google-chrome >/dev/null
 
-.PHONY: run test test-slow lint chromium bench docs pins
+.PHONY: run test pytest test-slow lint chromium bench docs pins
 
 # Train PPO on CartPole. Pass settings as in: make run ARGS="with seeds=8"
 run: .venv/core
@@ -18,8 +18,11 @@ run: .venv/core
 
 # The tests of Omniboard use this machine's Chromium, or else Debian's, or else Playwright's.
 test:
-	@$(MAKE) --no-print-directory -j2 lint chromium
+	@$(MAKE) --no-print-directory -j2 .venv/dev chromium
 	@$(HAS_BROWSER) || $(BIN)/playwright install --only-shell chromium
+	@$(MAKE) --no-print-directory -j2 lint pytest
+
+pytest: .venv/dev
 	$(PYTEST)
 
 test-slow: .venv/dev

@@ -14,9 +14,9 @@ from support.cli import ENVS, ROOT, SIMULATORS, TINY, call, refused, train
 import analysis
 from experiment.policy import load_policy
 
-# The tests of games train on nim.py too.
+# The tests of games train on nim.py too, and those of adapters on Gymnasium environments.
 EXAMPLES = [
-    pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "nim"))
+    pytest.param(path, marks=[pytest.mark.slow] * (path.stem in ("nim", "maze_gymnasium")))
     for path in sorted((ROOT / "examples").glob("*.py"))
 ]
 MAZE = ROOT / "examples/maze_native.py"

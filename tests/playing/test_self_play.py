@@ -45,6 +45,7 @@ def test_bursts():
     assert lengths == [1, 2, 2, 3, 5, 8, 11, 17, 26]
 
 
+@pytest.mark.slow
 def test_a_population_learns_in_turns_then_is_attacked_and_resumes_in_mid_burst(store):
     settings = (NIM, "population", *SMALL, "steps=1280", "play.attack_share=0.3")
     settings += ("play.policies.adversary.copies=2", "play.policies.victim.against.pool=0.5")

@@ -79,6 +79,7 @@ def test_a_matrix_over_choices_has_the_known_equilibrium(store):
     )
 
 
+@pytest.mark.slow
 def test_runs_snapshots_and_scripts_meet_and_each_match_is_a_run(store):
     (run_id,) = train("env=pgx/tic_tac_toe", *SMALL, "steps=192", "checkpoint.policy_every=64")
     match = versus("latest", "perfect", "--games=101", "--replay=game.svg")
